@@ -1,0 +1,114 @@
+package api
+
+import (
+	"slices"
+	"strings"
+)
+
+// Flow is the set of directions in which a type syncs.
+type Flow uint8
+
+// The directions of sync.
+const (
+	// FlowDown: written on the global, sent to the zones.
+	FlowDown Flow = 1 << iota
+	// FlowUp: written in a zone, sent to the global.
+	FlowUp
+	// FlowAcross: passed on by the global to the other zones.
+	FlowAcross
+)
+
+// Has reports whether f holds any of the given directions.
+func (f Flow) Has(directions Flow) bool { return f&directions != 0 }
+
+// Descriptor says all that differs between types, apart from what they do to a proxy.
+type Descriptor struct {
+	Type Type
+	// Plural is the type's segment in REST paths; PluralAlias is a second spelling.
+	Plural, PluralAlias string
+	ShortName           string
+	MeshScoped          bool
+	// Namespaced types are named <name>.<namespace> when read from a Kubernetes manifest.
+	Namespaced bool
+	Flow       Flow
+	// KeepsName is set for types that sync without a hash suffix.
+	KeepsName bool
+	// Insight types are status: processes write them, users cannot, and they make no revision.
+	Insight bool
+	// Sensitive types never show their spec in a log, an error or a table.
+	Sensitive bool
+	NewSpec   func() Spec
+	// NewStatus is nil for a type without a status.
+	NewStatus func() Spec
+
+	// check holds the rules that the struct tags of the spec cannot state.
+	check func(root field, r *Resource)
+}
+
+// IsPolicy reports whether the type selects proxies with a targetRef.
+func (d *Descriptor) IsPolicy() bool {
+	_, ok := d.NewSpec().(Policy)
+	return ok
+}
+
+// IsProtobuf reports whether the spec travels as protobuf. In the Universal
+// form its fields then stand at the top level, not under "spec".
+func (d *Descriptor) IsProtobuf() bool { return isProtobuf(d.NewSpec()) }
+
+// WrittenOn reports whether resources of the type may originate in that kind of process.
+func (d *Descriptor) WrittenOn(origin Origin) bool {
+	if origin == OriginZone {
+		return d.Flow.Has(FlowUp)
+	}
+	return d.Flow.Has(FlowDown) || d.Flow == 0
+}
+
+// Types is an immutable table of descriptors.
+type Types struct {
+	ordered []*Descriptor
+	byType  map[Type]*Descriptor
+}
+
+// NewTypes returns the table of every type that kds knows.
+func NewTypes() *Types {
+	// A type stands after those that it refers to: a peer without batches gets
+	// them in this order.
+	return newTypes([]*Descriptor{
+		meshDescriptor(),
+		zoneDescriptor(),
+		secretDescriptor(),
+		dataplaneDescriptor(),
+		meshServiceDescriptor(),
+		meshHTTPRouteDescriptor(),
+		meshTimeoutDescriptor(),
+		zoneInsightDescriptor(),
+		dataplaneInsightDescriptor(),
+	})
+}
+
+func newTypes(descriptors []*Descriptor) *Types {
+	types := &Types{ordered: descriptors, byType: map[Type]*Descriptor{}}
+	for _, d := range descriptors {
+		types.byType[d.Type] = d
+	}
+	return types
+}
+
+// All returns the descriptors in a fixed order.
+func (t *Types) All() []*Descriptor { return slices.Clone(t.ordered) }
+
+// Get returns the descriptor of a type, or nil.
+func (t *Types) Get(typ Type) *Descriptor { return t.byType[typ] }
+
+// Find returns the descriptor that a user means by a type, plural or short name
+// in any case, or nil.
+func (t *Types) Find(name string) *Descriptor {
+	for _, d := range t.ordered {
+		for _, spelling := range []string{string(d.Type), d.Plural, d.PluralAlias, d.ShortName} {
+			if spelling != "" && strings.EqualFold(spelling, name) {
+				return d
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,3 @@
+// Package kdspb holds the gRPC services of the KDS protocol and the message
+// that wraps each synced resource.
+package kdspb

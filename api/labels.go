@@ -1,0 +1,47 @@
+package api
+
+// Labels with a meaning of their own.
+const (
+	MeshLabel        = "kuma.io/mesh"
+	OriginLabel      = "kuma.io/origin"
+	ZoneLabel        = "kuma.io/zone"
+	EnvLabel         = "kuma.io/env"
+	DisplayNameLabel = "kuma.io/display-name"
+	NamespaceLabel   = "k8s.kuma.io/namespace"
+	PolicyRoleLabel  = "kuma.io/policy-role"
+	ProxyTypeLabel   = "kuma.io/proxy-type"
+	// ManagedByLabel marks a resource that a control plane generated.
+	ManagedByLabel = "kuma.io/managed-by"
+	// SyncLabel with the value "disabled" keeps a resource where it was written.
+	SyncLabel = "kuma.io/kds-sync"
+	// EffectLabel with the value "shadow" keeps a policy from taking effect.
+	EffectLabel = "kuma.io/effect"
+)
+
+// Origin is the kind of process that a resource was written to, and the value
+// of OriginLabel.
+type Origin string
+
+// The two kinds of process.
+const (
+	OriginGlobal Origin = "global"
+	OriginZone   Origin = "zone"
+)
+
+// The values of PolicyRoleLabel, weakest first. Absent means RoleSystem.
+const (
+	RoleSystem        = "system"
+	RoleProducer      = "producer"
+	RoleConsumer      = "consumer"
+	RoleWorkloadOwner = "workload-owner"
+)
+
+// HasAll reports whether labels holds every pair of wanted.
+func HasAll(labels, wanted map[string]string) bool {
+	for key, value := range wanted {
+		if found, ok := labels[key]; !ok || found != value {
+			return false
+		}
+	}
+	return true
+}

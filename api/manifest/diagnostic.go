@@ -1,0 +1,93 @@
+package manifest
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/kds-mesh/kds/api"
+)
+
+const maxExcerptLength = 200
+
+// A document that did not parse has no known type, so its words decide whether
+// it may hold a secret.
+var secretPattern = regexp.MustCompile(`(?i)secret|inline|authorization|password|token|\bdata"?\s*:|PRIVATE KEY`)
+
+// Diagnostic is a problem and its place in a file.
+type Diagnostic struct {
+	api.Problem
+	File string
+	// Line and Column count from 1. They are 0 for a problem with the whole file.
+	Line, Column int
+	// Resource is zero if the document could not be identified.
+	Resource api.Key
+	// Excerpt is the line itself. It is empty if the document may hold a secret.
+	Excerpt string
+}
+
+// String gives the diagnostic on one line, in the form that editors can jump to.
+func (d Diagnostic) String() string {
+	place := d.File
+	if d.Line > 0 {
+		place = fmt.Sprintf("%s:%d:%d", d.File, d.Line, d.Column)
+	}
+	if d.Severity != api.Invalid {
+		place += ": warning"
+	}
+	return printable(place + ": " + d.Problem.String())
+}
+
+// Annotated is String followed by the excerpt, with a mark under the column.
+func (d Diagnostic) Annotated() string {
+	if d.Excerpt == "" {
+		return d.String()
+	}
+	number := strconv.Itoa(d.Line)
+	return fmt.Sprintf("%s\n  %s | %s\n  %*s | %*s", d, number, d.Excerpt, len(number), "", max(d.Column, 1), "^")
+}
+
+// printable keeps a file's control characters from reaching a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// source is the text of one document.
+type source struct {
+	file      string
+	text      string
+	firstLine int
+
+	// These are filled on first use.
+	lines  []string
+	split  bool
+	secret bool
+}
+
+func (s *source) line(number int) string {
+	if !s.split {
+		s.split, s.lines, s.secret = true, strings.Split(s.text, "\n"), secretPattern.MatchString(s.text)
+	}
+	if i := number - s.firstLine; i >= 0 && i < len(s.lines) {
+		return s.lines[i]
+	}
+	return ""
+}
+
+func (s *source) diagnose(at position, problem api.Problem) Diagnostic {
+	diagnostic := Diagnostic{Problem: problem, File: s.file, Line: at.line, Column: at.column}
+	if problem.Severity != api.Invalid {
+		return diagnostic
+	}
+	if line := s.line(at.line); !s.secret && len(line) <= maxExcerptLength && at.column <= maxExcerptLength {
+		diagnostic.Excerpt = strings.TrimRight(printable(line), " ")
+	}
+	return diagnostic
+}

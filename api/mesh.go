@@ -1,0 +1,146 @@
+package api
+
+import (
+	"net"
+	"net/url"
+	"regexp"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/kds-mesh/kds/api/meshpb"
+)
+
+// MeshType is the type of [meshpb.Mesh].
+const MeshType Type = "Mesh"
+
+// A certificate's lifetime may also be given in days, weeks and years.
+var lifetimePattern = regexp.MustCompile(`^(0|([0-9]+(y|w|d|h|m|s|ms))+)$`)
+
+func meshDescriptor() *Descriptor {
+	return &Descriptor{
+		Type: MeshType, Plural: "meshes", ShortName: "m", Flow: FlowDown, KeepsName: true,
+		NewSpec: func() Spec { return &meshpb.Mesh{} }, check: checkMesh,
+	}
+}
+
+func checkMesh(root field, r *Resource) {
+	mesh := r.Spec.(*meshpb.Mesh)
+	checkShortName(root, r)
+	checkMutualTLS(root.at("mtls"), mesh.GetMtls())
+	checkBackends(root.at("tracing"), "defaultBackend", mesh.GetTracing().GetDefaultBackend(), mesh.GetTracing().GetBackends(), checkTracingBackend)
+	checkBackends(root.at("logging"), "defaultBackend", mesh.GetLogging().GetDefaultBackend(), mesh.GetLogging().GetBackends(), checkLoggingBackend)
+	checkBackends(root.at("metrics"), "enabledBackend", mesh.GetMetrics().GetEnabledBackend(), mesh.GetMetrics().GetBackends(), checkMetricsBackend)
+	membership := root.at("constraints").at("dataplaneProxy")
+	checkMembership(membership.at("requirements"), mesh.GetConstraints().GetDataplaneProxy().GetRequirements())
+	checkMembership(membership.at("restrictions"), mesh.GetConstraints().GetDataplaneProxy().GetRestrictions())
+	if mesh.GetRouting().GetZoneEgress() && mesh.GetMtls().GetEnabledBackend() == "" {
+		root.at("mtls").invalidf("must be enabled when routing.zoneEgress is set")
+	}
+	warnOfIgnoredMeshFields(root, mesh)
+}
+
+func warnOfIgnoredMeshFields(root field, mesh *meshpb.Mesh) {
+	if mesh.GetMtls().GetEnabledBackend() != "" {
+		root.at("mtls").unenforced("traffic between their proxies stays plaintext")
+	}
+	if passthrough := mesh.GetNetworking().GetOutbound().GetPassthrough(); passthrough != nil && !passthrough.GetValue() {
+		root.at("networking").at("outbound").at("passthrough").unenforced("their proxies do not intercept or block other traffic")
+	}
+	if len(mesh.GetTracing().GetBackends()) > 0 {
+		root.at("tracing").ignored("their proxies send no traces")
+	}
+	if len(mesh.GetLogging().GetBackends()) > 0 {
+		root.at("logging").ignored("their proxies write no access logs")
+	}
+	if len(mesh.GetMetrics().GetBackends()) > 0 {
+		root.at("metrics").ignored("their proxies show metrics only on Envoy's admin port")
+	}
+	if routing := mesh.GetRouting(); routing.GetLocalityAwareLoadBalancing() || routing.GetZoneEgress() ||
+		routing.GetDefaultForbidMeshExternalServiceAccess() {
+		root.at("routing").ignored("their traffic stays within the zone")
+	}
+}
+
+type namedBackend interface {
+	GetName() string
+}
+
+// checkBackends checks a list of backends, and the field that picks one by name.
+func checkBackends[B namedBackend](f field, choiceField, choice string, backends []B, checkBackend func(field, B)) {
+	names := seen{}
+	for i, backend := range backends {
+		names.once(f.at("backends").index(i).at("name"), backend.GetName())
+		checkBackend(f.at("backends").index(i), backend)
+	}
+	if choice != "" && !names[choice] {
+		f.at(choiceField).invalidf("%q is not the name of one of the backends", choice)
+	}
+}
+
+func checkMutualTLS(f field, mtls *meshpb.MutualTLS) {
+	if len(mtls.GetBackends()) > 1 {
+		f.at("backends").invalidf("may hold only one backend")
+	}
+	checkBackends(f, "enabledBackend", mtls.GetEnabledBackend(), mtls.GetBackends(), func(f field, ca *meshpb.CertificateAuthority) {
+		checkOneOf(f.at("type"), ca.GetType(), []string{"builtin", "provided"})
+		if lifetime := ca.GetDpCert().GetRotation().GetExpiration(); lifetime != "" && !lifetimePattern.MatchString(lifetime) {
+			f.at("dpCert").at("rotation").at("expiration").invalidf("must be a duration like 12h or 30d")
+		}
+	})
+}
+
+func confText(conf *structpb.Struct, name string) string {
+	return conf.GetFields()[name].GetStringValue()
+}
+
+func checkTracingBackend(f field, backend *meshpb.TracingBackend) {
+	checkRequired(f.at("name"), backend.GetName())
+	if sampling := backend.GetSampling().GetValue(); sampling < 0 || sampling > 100 {
+		f.at("sampling").invalidf("must be from 0 to 100")
+	}
+	checkOneOf(f.at("type"), backend.GetType(), []string{"zipkin", "datadog"})
+	switch backend.GetType() {
+	case "zipkin":
+		if collector, err := url.ParseRequestURI(confText(backend.GetConf(), "url")); err != nil || collector.Port() == "" {
+			f.at("conf").at("url").invalidf("must be a URL with a port")
+		}
+	case "datadog":
+		checkRequired(f.at("conf").at("address"), confText(backend.GetConf(), "address"))
+	}
+}
+
+func checkLoggingBackend(f field, backend *meshpb.LoggingBackend) {
+	checkRequired(f.at("name"), backend.GetName())
+	checkOneOf(f.at("type"), backend.GetType(), []string{"file", "tcp"})
+	switch backend.GetType() {
+	case "file":
+		checkRequired(f.at("conf").at("path"), confText(backend.GetConf(), "path"))
+	case "tcp":
+		checkHostPort(f.at("conf").at("address"), confText(backend.GetConf(), "address"))
+	}
+}
+
+func checkMetricsBackend(f field, backend *meshpb.MetricsBackend) {
+	checkOneOf(f.at("type"), backend.GetType(), []string{"prometheus"})
+}
+
+func checkMembership(f field, rules []*meshpb.Constraints_Rule) {
+	for i, rule := range rules {
+		if len(rule.GetTags()) == 0 {
+			f.index(i).at("tags").invalidf("needs at least one tag")
+		}
+		checkTagSelector(f.index(i).at("tags"), rule.GetTags())
+	}
+}
+
+func checkRequired(f field, value string) {
+	if value == "" {
+		f.invalidf("is required")
+	}
+}
+
+func checkHostPort(f field, address string) {
+	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
+		f.invalidf("must be HOST:PORT")
+	}
+}
