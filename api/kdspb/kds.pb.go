@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	anypb "google.golang.org/protobuf/types/known/anypb"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -85,6 +86,264 @@ func (x *KumaResource) GetStatus() *anypb.Any {
 	return nil
 }
 
+type HealthCheckRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HealthCheckRequest) Reset() {
+	*x = HealthCheckRequest{}
+	mi := &file_api_kdspb_kds_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HealthCheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HealthCheckRequest) ProtoMessage() {}
+
+func (x *HealthCheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_kdspb_kds_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HealthCheckRequest.ProtoReflect.Descriptor instead.
+func (*HealthCheckRequest) Descriptor() ([]byte, []int) {
+	return file_api_kdspb_kds_proto_rawDescGZIP(), []int{1}
+}
+
+type HealthCheckResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the zone is to call again.
+	Interval      *durationpb.Duration `protobuf:"bytes,1,opt,name=interval,proto3" json:"interval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HealthCheckResponse) Reset() {
+	*x = HealthCheckResponse{}
+	mi := &file_api_kdspb_kds_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HealthCheckResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HealthCheckResponse) ProtoMessage() {}
+
+func (x *HealthCheckResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_kdspb_kds_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HealthCheckResponse.ProtoReflect.Descriptor instead.
+func (*HealthCheckResponse) Descriptor() ([]byte, []int) {
+	return file_api_kdspb_kds_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HealthCheckResponse) GetInterval() *durationpb.Duration {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+// AdminRequest asks for output of one proxy's admin port. The stream says which.
+type AdminRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	RequestId    string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ResourceType string                 `protobuf:"bytes,2,opt,name=resource_type,json=resourceType,proto3" json:"resource_type,omitempty"`
+	ResourceName string                 `protobuf:"bytes,3,opt,name=resource_name,json=resourceName,proto3" json:"resource_name,omitempty"`
+	ResourceMesh string                 `protobuf:"bytes,4,opt,name=resource_mesh,json=resourceMesh,proto3" json:"resource_mesh,omitempty"`
+	// For a config dump: include endpoints. For stats and clusters: JSON, not text.
+	Variant bool `protobuf:"varint,5,opt,name=variant,proto3" json:"variant,omitempty"`
+	// For stats: leave out those that never changed.
+	UsedOnly      bool `protobuf:"varint,6,opt,name=used_only,json=usedOnly,proto3" json:"used_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdminRequest) Reset() {
+	*x = AdminRequest{}
+	mi := &file_api_kdspb_kds_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdminRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdminRequest) ProtoMessage() {}
+
+func (x *AdminRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_kdspb_kds_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdminRequest.ProtoReflect.Descriptor instead.
+func (*AdminRequest) Descriptor() ([]byte, []int) {
+	return file_api_kdspb_kds_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AdminRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *AdminRequest) GetResourceType() string {
+	if x != nil {
+		return x.ResourceType
+	}
+	return ""
+}
+
+func (x *AdminRequest) GetResourceName() string {
+	if x != nil {
+		return x.ResourceName
+	}
+	return ""
+}
+
+func (x *AdminRequest) GetResourceMesh() string {
+	if x != nil {
+		return x.ResourceMesh
+	}
+	return ""
+}
+
+func (x *AdminRequest) GetVariant() bool {
+	if x != nil {
+		return x.Variant
+	}
+	return false
+}
+
+func (x *AdminRequest) GetUsedOnly() bool {
+	if x != nil {
+		return x.UsedOnly
+	}
+	return false
+}
+
+type AdminResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Types that are valid to be assigned to Result:
+	//
+	//	*AdminResponse_Error
+	//	*AdminResponse_Output
+	Result        isAdminResponse_Result `protobuf_oneof:"result"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdminResponse) Reset() {
+	*x = AdminResponse{}
+	mi := &file_api_kdspb_kds_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdminResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdminResponse) ProtoMessage() {}
+
+func (x *AdminResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_kdspb_kds_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdminResponse.ProtoReflect.Descriptor instead.
+func (*AdminResponse) Descriptor() ([]byte, []int) {
+	return file_api_kdspb_kds_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AdminResponse) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *AdminResponse) GetResult() isAdminResponse_Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *AdminResponse) GetError() string {
+	if x != nil {
+		if x, ok := x.Result.(*AdminResponse_Error); ok {
+			return x.Error
+		}
+	}
+	return ""
+}
+
+func (x *AdminResponse) GetOutput() []byte {
+	if x != nil {
+		if x, ok := x.Result.(*AdminResponse_Output); ok {
+			return x.Output
+		}
+	}
+	return nil
+}
+
+type isAdminResponse_Result interface {
+	isAdminResponse_Result()
+}
+
+type AdminResponse_Error struct {
+	Error string `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
+}
+
+type AdminResponse_Output struct {
+	Output []byte `protobuf:"bytes,3,opt,name=output,proto3,oneof"`
+}
+
+func (*AdminResponse_Error) isAdminResponse_Result() {}
+
+func (*AdminResponse_Output) isAdminResponse_Result() {}
+
 type KumaResource_Meta struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -97,7 +356,7 @@ type KumaResource_Meta struct {
 
 func (x *KumaResource_Meta) Reset() {
 	*x = KumaResource_Meta{}
-	mi := &file_api_kdspb_kds_proto_msgTypes[1]
+	mi := &file_api_kdspb_kds_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -109,7 +368,7 @@ func (x *KumaResource_Meta) String() string {
 func (*KumaResource_Meta) ProtoMessage() {}
 
 func (x *KumaResource_Meta) ProtoReflect() protoreflect.Message {
-	mi := &file_api_kdspb_kds_proto_msgTypes[1]
+	mi := &file_api_kdspb_kds_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -157,7 +416,7 @@ var File_api_kdspb_kds_proto protoreflect.FileDescriptor
 
 const file_api_kdspb_kds_proto_rawDesc = "" +
 	"\n" +
-	"\x13api/kdspb/kds.proto\x12\x12kuma.mesh.v1alpha1\x1a*envoy/service/discovery/v3/discovery.proto\x1a\x19google/protobuf/any.proto\"\xf2\x02\n" +
+	"\x13api/kdspb/kds.proto\x12\x12kuma.mesh.v1alpha1\x1a*envoy/service/discovery/v3/discovery.proto\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf2\x02\n" +
 	"\fKumaResource\x129\n" +
 	"\x04meta\x18\x01 \x01(\v2%.kuma.mesh.v1alpha1.KumaResource.MetaR\x04meta\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.google.protobuf.AnyR\x04spec\x12,\n" +
@@ -169,10 +428,32 @@ const file_api_kdspb_kds_proto_rawDesc = "" +
 	"\x06labels\x18\x06 \x03(\v21.kuma.mesh.v1alpha1.KumaResource.Meta.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\x8e\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x14\n" +
+	"\x12HealthCheckRequest\"L\n" +
+	"\x13HealthCheckResponse\x125\n" +
+	"\binterval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\xd3\x01\n" +
+	"\fAdminRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12#\n" +
+	"\rresource_type\x18\x02 \x01(\tR\fresourceType\x12#\n" +
+	"\rresource_name\x18\x03 \x01(\tR\fresourceName\x12#\n" +
+	"\rresource_mesh\x18\x04 \x01(\tR\fresourceMesh\x12\x18\n" +
+	"\avariant\x18\x05 \x01(\bR\avariant\x12\x1b\n" +
+	"\tused_only\x18\x06 \x01(\bR\busedOnly\"j\n" +
+	"\rAdminResponse\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
+	"\x05error\x18\x02 \x01(\tH\x00R\x05error\x12\x18\n" +
+	"\x06output\x18\x03 \x01(\fH\x00R\x06outputB\b\n" +
+	"\x06result2\x8e\x02\n" +
 	"\x0eKDSSyncService\x12}\n" +
 	"\x10GlobalToZoneSync\x121.envoy.service.discovery.v3.DeltaDiscoveryRequest\x1a2.envoy.service.discovery.v3.DeltaDiscoveryResponse(\x010\x01\x12}\n" +
-	"\x10ZoneToGlobalSync\x122.envoy.service.discovery.v3.DeltaDiscoveryResponse\x1a1.envoy.service.discovery.v3.DeltaDiscoveryRequest(\x010\x01B#Z!github.com/kds-mesh/kds/api/kdspbb\x06proto3"
+	"\x10ZoneToGlobalSync\x122.envoy.service.discovery.v3.DeltaDiscoveryResponse\x1a1.envoy.service.discovery.v3.DeltaDiscoveryRequest(\x010\x012\x82\x03\n" +
+	"\x10GlobalKDSService\x12^\n" +
+	"\vHealthCheck\x12&.kuma.mesh.v1alpha1.HealthCheckRequest\x1a'.kuma.mesh.v1alpha1.HealthCheckResponse\x12[\n" +
+	"\x10StreamXDSConfigs\x12!.kuma.mesh.v1alpha1.AdminResponse\x1a .kuma.mesh.v1alpha1.AdminRequest(\x010\x01\x12V\n" +
+	"\vStreamStats\x12!.kuma.mesh.v1alpha1.AdminResponse\x1a .kuma.mesh.v1alpha1.AdminRequest(\x010\x01\x12Y\n" +
+	"\x0eStreamClusters\x12!.kuma.mesh.v1alpha1.AdminResponse\x1a .kuma.mesh.v1alpha1.AdminRequest(\x010\x01B#Z!github.com/kds-mesh/kds/api/kdspbb\x06proto3"
 
 var (
 	file_api_kdspb_kds_proto_rawDescOnce sync.Once
@@ -186,29 +467,43 @@ func file_api_kdspb_kds_proto_rawDescGZIP() []byte {
 	return file_api_kdspb_kds_proto_rawDescData
 }
 
-var file_api_kdspb_kds_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_api_kdspb_kds_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_api_kdspb_kds_proto_goTypes = []any{
 	(*KumaResource)(nil),              // 0: kuma.mesh.v1alpha1.KumaResource
-	(*KumaResource_Meta)(nil),         // 1: kuma.mesh.v1alpha1.KumaResource.Meta
-	nil,                               // 2: kuma.mesh.v1alpha1.KumaResource.Meta.LabelsEntry
-	(*anypb.Any)(nil),                 // 3: google.protobuf.Any
-	(*v3.DeltaDiscoveryRequest)(nil),  // 4: envoy.service.discovery.v3.DeltaDiscoveryRequest
-	(*v3.DeltaDiscoveryResponse)(nil), // 5: envoy.service.discovery.v3.DeltaDiscoveryResponse
+	(*HealthCheckRequest)(nil),        // 1: kuma.mesh.v1alpha1.HealthCheckRequest
+	(*HealthCheckResponse)(nil),       // 2: kuma.mesh.v1alpha1.HealthCheckResponse
+	(*AdminRequest)(nil),              // 3: kuma.mesh.v1alpha1.AdminRequest
+	(*AdminResponse)(nil),             // 4: kuma.mesh.v1alpha1.AdminResponse
+	(*KumaResource_Meta)(nil),         // 5: kuma.mesh.v1alpha1.KumaResource.Meta
+	nil,                               // 6: kuma.mesh.v1alpha1.KumaResource.Meta.LabelsEntry
+	(*anypb.Any)(nil),                 // 7: google.protobuf.Any
+	(*durationpb.Duration)(nil),       // 8: google.protobuf.Duration
+	(*v3.DeltaDiscoveryRequest)(nil),  // 9: envoy.service.discovery.v3.DeltaDiscoveryRequest
+	(*v3.DeltaDiscoveryResponse)(nil), // 10: envoy.service.discovery.v3.DeltaDiscoveryResponse
 }
 var file_api_kdspb_kds_proto_depIdxs = []int32{
-	1, // 0: kuma.mesh.v1alpha1.KumaResource.meta:type_name -> kuma.mesh.v1alpha1.KumaResource.Meta
-	3, // 1: kuma.mesh.v1alpha1.KumaResource.spec:type_name -> google.protobuf.Any
-	3, // 2: kuma.mesh.v1alpha1.KumaResource.status:type_name -> google.protobuf.Any
-	2, // 3: kuma.mesh.v1alpha1.KumaResource.Meta.labels:type_name -> kuma.mesh.v1alpha1.KumaResource.Meta.LabelsEntry
-	4, // 4: kuma.mesh.v1alpha1.KDSSyncService.GlobalToZoneSync:input_type -> envoy.service.discovery.v3.DeltaDiscoveryRequest
-	5, // 5: kuma.mesh.v1alpha1.KDSSyncService.ZoneToGlobalSync:input_type -> envoy.service.discovery.v3.DeltaDiscoveryResponse
-	5, // 6: kuma.mesh.v1alpha1.KDSSyncService.GlobalToZoneSync:output_type -> envoy.service.discovery.v3.DeltaDiscoveryResponse
-	4, // 7: kuma.mesh.v1alpha1.KDSSyncService.ZoneToGlobalSync:output_type -> envoy.service.discovery.v3.DeltaDiscoveryRequest
-	6, // [6:8] is the sub-list for method output_type
-	4, // [4:6] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5,  // 0: kuma.mesh.v1alpha1.KumaResource.meta:type_name -> kuma.mesh.v1alpha1.KumaResource.Meta
+	7,  // 1: kuma.mesh.v1alpha1.KumaResource.spec:type_name -> google.protobuf.Any
+	7,  // 2: kuma.mesh.v1alpha1.KumaResource.status:type_name -> google.protobuf.Any
+	8,  // 3: kuma.mesh.v1alpha1.HealthCheckResponse.interval:type_name -> google.protobuf.Duration
+	6,  // 4: kuma.mesh.v1alpha1.KumaResource.Meta.labels:type_name -> kuma.mesh.v1alpha1.KumaResource.Meta.LabelsEntry
+	9,  // 5: kuma.mesh.v1alpha1.KDSSyncService.GlobalToZoneSync:input_type -> envoy.service.discovery.v3.DeltaDiscoveryRequest
+	10, // 6: kuma.mesh.v1alpha1.KDSSyncService.ZoneToGlobalSync:input_type -> envoy.service.discovery.v3.DeltaDiscoveryResponse
+	1,  // 7: kuma.mesh.v1alpha1.GlobalKDSService.HealthCheck:input_type -> kuma.mesh.v1alpha1.HealthCheckRequest
+	4,  // 8: kuma.mesh.v1alpha1.GlobalKDSService.StreamXDSConfigs:input_type -> kuma.mesh.v1alpha1.AdminResponse
+	4,  // 9: kuma.mesh.v1alpha1.GlobalKDSService.StreamStats:input_type -> kuma.mesh.v1alpha1.AdminResponse
+	4,  // 10: kuma.mesh.v1alpha1.GlobalKDSService.StreamClusters:input_type -> kuma.mesh.v1alpha1.AdminResponse
+	10, // 11: kuma.mesh.v1alpha1.KDSSyncService.GlobalToZoneSync:output_type -> envoy.service.discovery.v3.DeltaDiscoveryResponse
+	9,  // 12: kuma.mesh.v1alpha1.KDSSyncService.ZoneToGlobalSync:output_type -> envoy.service.discovery.v3.DeltaDiscoveryRequest
+	2,  // 13: kuma.mesh.v1alpha1.GlobalKDSService.HealthCheck:output_type -> kuma.mesh.v1alpha1.HealthCheckResponse
+	3,  // 14: kuma.mesh.v1alpha1.GlobalKDSService.StreamXDSConfigs:output_type -> kuma.mesh.v1alpha1.AdminRequest
+	3,  // 15: kuma.mesh.v1alpha1.GlobalKDSService.StreamStats:output_type -> kuma.mesh.v1alpha1.AdminRequest
+	3,  // 16: kuma.mesh.v1alpha1.GlobalKDSService.StreamClusters:output_type -> kuma.mesh.v1alpha1.AdminRequest
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_api_kdspb_kds_proto_init() }
@@ -216,15 +511,19 @@ func file_api_kdspb_kds_proto_init() {
 	if File_api_kdspb_kds_proto != nil {
 		return
 	}
+	file_api_kdspb_kds_proto_msgTypes[4].OneofWrappers = []any{
+		(*AdminResponse_Error)(nil),
+		(*AdminResponse_Output)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_kdspb_kds_proto_rawDesc), len(file_api_kdspb_kds_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   7,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_api_kdspb_kds_proto_goTypes,
 		DependencyIndexes: file_api_kdspb_kds_proto_depIdxs,

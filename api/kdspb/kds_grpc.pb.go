@@ -152,3 +152,206 @@ var KDSSyncService_ServiceDesc = grpc.ServiceDesc{
 	},
 	Metadata: "api/kdspb/kds.proto",
 }
+
+const (
+	GlobalKDSService_HealthCheck_FullMethodName      = "/kuma.mesh.v1alpha1.GlobalKDSService/HealthCheck"
+	GlobalKDSService_StreamXDSConfigs_FullMethodName = "/kuma.mesh.v1alpha1.GlobalKDSService/StreamXDSConfigs"
+	GlobalKDSService_StreamStats_FullMethodName      = "/kuma.mesh.v1alpha1.GlobalKDSService/StreamStats"
+	GlobalKDSService_StreamClusters_FullMethodName   = "/kuma.mesh.v1alpha1.GlobalKDSService/StreamClusters"
+)
+
+// GlobalKDSServiceClient is the client API for GlobalKDSService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// The zone dials these too, and then answers what the global asks.
+type GlobalKDSServiceClient interface {
+	HealthCheck(ctx context.Context, in *HealthCheckRequest, opts ...grpc.CallOption) (*HealthCheckResponse, error)
+	StreamXDSConfigs(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AdminResponse, AdminRequest], error)
+	StreamStats(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AdminResponse, AdminRequest], error)
+	StreamClusters(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AdminResponse, AdminRequest], error)
+}
+
+type globalKDSServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewGlobalKDSServiceClient(cc grpc.ClientConnInterface) GlobalKDSServiceClient {
+	return &globalKDSServiceClient{cc}
+}
+
+func (c *globalKDSServiceClient) HealthCheck(ctx context.Context, in *HealthCheckRequest, opts ...grpc.CallOption) (*HealthCheckResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HealthCheckResponse)
+	err := c.cc.Invoke(ctx, GlobalKDSService_HealthCheck_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *globalKDSServiceClient) StreamXDSConfigs(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AdminResponse, AdminRequest], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &GlobalKDSService_ServiceDesc.Streams[0], GlobalKDSService_StreamXDSConfigs_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AdminResponse, AdminRequest]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GlobalKDSService_StreamXDSConfigsClient = grpc.BidiStreamingClient[AdminResponse, AdminRequest]
+
+func (c *globalKDSServiceClient) StreamStats(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AdminResponse, AdminRequest], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &GlobalKDSService_ServiceDesc.Streams[1], GlobalKDSService_StreamStats_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AdminResponse, AdminRequest]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GlobalKDSService_StreamStatsClient = grpc.BidiStreamingClient[AdminResponse, AdminRequest]
+
+func (c *globalKDSServiceClient) StreamClusters(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AdminResponse, AdminRequest], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &GlobalKDSService_ServiceDesc.Streams[2], GlobalKDSService_StreamClusters_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AdminResponse, AdminRequest]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GlobalKDSService_StreamClustersClient = grpc.BidiStreamingClient[AdminResponse, AdminRequest]
+
+// GlobalKDSServiceServer is the server API for GlobalKDSService service.
+// All implementations must embed UnimplementedGlobalKDSServiceServer
+// for forward compatibility.
+//
+// The zone dials these too, and then answers what the global asks.
+type GlobalKDSServiceServer interface {
+	HealthCheck(context.Context, *HealthCheckRequest) (*HealthCheckResponse, error)
+	StreamXDSConfigs(grpc.BidiStreamingServer[AdminResponse, AdminRequest]) error
+	StreamStats(grpc.BidiStreamingServer[AdminResponse, AdminRequest]) error
+	StreamClusters(grpc.BidiStreamingServer[AdminResponse, AdminRequest]) error
+	mustEmbedUnimplementedGlobalKDSServiceServer()
+}
+
+// UnimplementedGlobalKDSServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedGlobalKDSServiceServer struct{}
+
+func (UnimplementedGlobalKDSServiceServer) HealthCheck(context.Context, *HealthCheckRequest) (*HealthCheckResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HealthCheck not implemented")
+}
+func (UnimplementedGlobalKDSServiceServer) StreamXDSConfigs(grpc.BidiStreamingServer[AdminResponse, AdminRequest]) error {
+	return status.Error(codes.Unimplemented, "method StreamXDSConfigs not implemented")
+}
+func (UnimplementedGlobalKDSServiceServer) StreamStats(grpc.BidiStreamingServer[AdminResponse, AdminRequest]) error {
+	return status.Error(codes.Unimplemented, "method StreamStats not implemented")
+}
+func (UnimplementedGlobalKDSServiceServer) StreamClusters(grpc.BidiStreamingServer[AdminResponse, AdminRequest]) error {
+	return status.Error(codes.Unimplemented, "method StreamClusters not implemented")
+}
+func (UnimplementedGlobalKDSServiceServer) mustEmbedUnimplementedGlobalKDSServiceServer() {}
+func (UnimplementedGlobalKDSServiceServer) testEmbeddedByValue()                          {}
+
+// UnsafeGlobalKDSServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to GlobalKDSServiceServer will
+// result in compilation errors.
+type UnsafeGlobalKDSServiceServer interface {
+	mustEmbedUnimplementedGlobalKDSServiceServer()
+}
+
+func RegisterGlobalKDSServiceServer(s grpc.ServiceRegistrar, srv GlobalKDSServiceServer) {
+	// If the following call panics, it indicates UnimplementedGlobalKDSServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&GlobalKDSService_ServiceDesc, srv)
+}
+
+func _GlobalKDSService_HealthCheck_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HealthCheckRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GlobalKDSServiceServer).HealthCheck(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GlobalKDSService_HealthCheck_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GlobalKDSServiceServer).HealthCheck(ctx, req.(*HealthCheckRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _GlobalKDSService_StreamXDSConfigs_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(GlobalKDSServiceServer).StreamXDSConfigs(&grpc.GenericServerStream[AdminResponse, AdminRequest]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GlobalKDSService_StreamXDSConfigsServer = grpc.BidiStreamingServer[AdminResponse, AdminRequest]
+
+func _GlobalKDSService_StreamStats_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(GlobalKDSServiceServer).StreamStats(&grpc.GenericServerStream[AdminResponse, AdminRequest]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GlobalKDSService_StreamStatsServer = grpc.BidiStreamingServer[AdminResponse, AdminRequest]
+
+func _GlobalKDSService_StreamClusters_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(GlobalKDSServiceServer).StreamClusters(&grpc.GenericServerStream[AdminResponse, AdminRequest]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GlobalKDSService_StreamClustersServer = grpc.BidiStreamingServer[AdminResponse, AdminRequest]
+
+// GlobalKDSService_ServiceDesc is the grpc.ServiceDesc for GlobalKDSService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var GlobalKDSService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "kuma.mesh.v1alpha1.GlobalKDSService",
+	HandlerType: (*GlobalKDSServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "HealthCheck",
+			Handler:    _GlobalKDSService_HealthCheck_Handler,
+		},
+	},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "StreamXDSConfigs",
+			Handler:       _GlobalKDSService_StreamXDSConfigs_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "StreamStats",
+			Handler:       _GlobalKDSService_StreamStats_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "StreamClusters",
+			Handler:       _GlobalKDSService_StreamClusters_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
+	Metadata: "api/kdspb/kds.proto",
+}

@@ -34,9 +34,13 @@ func main() {
 }
 
 func generate(ctx context.Context) error {
-	sources, err := fs.Glob(os.DirFS(root), "api/*/*.proto")
-	if err != nil {
-		return err
+	var sources []string
+	for _, pattern := range []string{"api/*/*.proto", "store/internal/*/*.proto"} {
+		found, err := fs.Glob(os.DirFS(root), pattern)
+		if err != nil {
+			return err
+		}
+		sources = append(sources, found...)
 	}
 	compiler := protocompile.Compiler{
 		SourceInfoMode: protocompile.SourceInfoStandard,

@@ -1,0 +1,103 @@
+// Package bolt is the default store: one bbolt file in a directory, with no set-up.
+//
+// The file has the bucket "meta", with the format version, and the buckets
+// "resources" and "status". Each of those two holds its head as JSON and the
+// buckets "entries" and "records".
+package bolt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
+	"github.com/kds-mesh/kds/store/internal/engine"
+)
+
+const (
+	dataFile  = "kds.db"
+	ownerFile = "owner"
+
+	formatVersion = "1"
+)
+
+// Open opens the store in dir, creating both if need be. If another process has
+// it open, Open fails at once and names that process.
+func Open(dir string, types *api.Types) (store.Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the data directory: %w", err)
+	}
+	path := filepath.Join(dir, dataFile)
+	// The shortest timeout makes bbolt try the lock once; none would wait for ever.
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Nanosecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("the data directory %s is in use by %s", dir, readOwner(dir))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	opened, err := load(db, dir, types)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+	}
+	return opened, nil
+}
+
+func load(db *bbolt.DB, dir string, types *api.Types) (store.Store, error) {
+	if err := db.Update(checkFormat); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(writeOwner(dir), syncDirectory(dir)); err != nil {
+		return nil, err
+	}
+	return engine.Open(types,
+		&backend{db: db, types: types, root: []byte("resources"), ownsDB: true},
+		engine.Deferred(&backend{db: db, types: types, root: []byte("status")}))
+}
+
+func checkFormat(tx *bbolt.Tx) error {
+	if meta := tx.Bucket([]byte("meta")); meta != nil {
+		if found := string(meta.Get([]byte("format"))); found != formatVersion {
+			return fmt.Errorf("it has format version %q and this release reads version %q; run the release that wrote it, or a later one", found, formatVersion)
+		}
+		return nil
+	}
+	if name, _ := tx.Cursor().First(); name != nil {
+		return errors.New("it was not written by kds")
+	}
+	meta, err := tx.CreateBucket([]byte("meta"))
+	if err != nil {
+		return err
+	}
+	return meta.Put([]byte("format"), []byte(formatVersion))
+}
+
+// syncDirectory makes the new file's name durable, which bbolt leaves to its caller.
+func syncDirectory(dir string) error {
+	handle, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(handle.Sync(), handle.Close())
+}
+
+func writeOwner(dir string) error {
+	host, _ := os.Hostname()
+	owner := fmt.Sprintf("%s (pid %d on %s)\n", filepath.Base(os.Args[0]), os.Getpid(), host)
+	return os.WriteFile(filepath.Join(dir, ownerFile), []byte(owner), 0o600)
+}
+
+func readOwner(dir string) string {
+	owner, err := os.ReadFile(filepath.Join(dir, ownerFile))
+	if err != nil || len(owner) == 0 {
+		return "another process"
+	}
+	return strings.TrimSpace(string(owner))
+}
