@@ -185,6 +185,112 @@ func (x *Subscription) GetGeneration() uint32 {
 	return 0
 }
 
+// ZoneIngressInsight records an ingress's recent connections to its zone.
+type ZoneIngressInsight struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscriptions []*Subscription        `protobuf:"bytes,1,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Metadata      *structpb.Struct       `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ZoneIngressInsight) Reset() {
+	*x = ZoneIngressInsight{}
+	mi := &file_api_meshpb_insight_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ZoneIngressInsight) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ZoneIngressInsight) ProtoMessage() {}
+
+func (x *ZoneIngressInsight) ProtoReflect() protoreflect.Message {
+	mi := &file_api_meshpb_insight_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ZoneIngressInsight.ProtoReflect.Descriptor instead.
+func (*ZoneIngressInsight) Descriptor() ([]byte, []int) {
+	return file_api_meshpb_insight_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ZoneIngressInsight) GetSubscriptions() []*Subscription {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+func (x *ZoneIngressInsight) GetMetadata() *structpb.Struct {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+// ZoneEgressInsight records an egress's recent connections to its zone.
+type ZoneEgressInsight struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscriptions []*Subscription        `protobuf:"bytes,1,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Metadata      *structpb.Struct       `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ZoneEgressInsight) Reset() {
+	*x = ZoneEgressInsight{}
+	mi := &file_api_meshpb_insight_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ZoneEgressInsight) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ZoneEgressInsight) ProtoMessage() {}
+
+func (x *ZoneEgressInsight) ProtoReflect() protoreflect.Message {
+	mi := &file_api_meshpb_insight_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ZoneEgressInsight.ProtoReflect.Descriptor instead.
+func (*ZoneEgressInsight) Descriptor() ([]byte, []int) {
+	return file_api_meshpb_insight_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ZoneEgressInsight) GetSubscriptions() []*Subscription {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+func (x *ZoneEgressInsight) GetMetadata() *structpb.Struct {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
 type DataplaneInsight_Certificate struct {
 	state                       protoimpl.MessageState `protogen:"open.v1"`
 	CertificateExpirationTime   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=certificate_expiration_time,json=certificateExpirationTime,proto3" json:"certificate_expiration_time,omitempty"`
@@ -198,7 +304,7 @@ type DataplaneInsight_Certificate struct {
 
 func (x *DataplaneInsight_Certificate) Reset() {
 	*x = DataplaneInsight_Certificate{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[2]
+	mi := &file_api_meshpb_insight_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +316,7 @@ func (x *DataplaneInsight_Certificate) String() string {
 func (*DataplaneInsight_Certificate) ProtoMessage() {}
 
 func (x *DataplaneInsight_Certificate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[2]
+	mi := &file_api_meshpb_insight_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +382,7 @@ type DataplaneInsight_Signal struct {
 
 func (x *DataplaneInsight_Signal) Reset() {
 	*x = DataplaneInsight_Signal{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[3]
+	mi := &file_api_meshpb_insight_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +394,7 @@ func (x *DataplaneInsight_Signal) String() string {
 func (*DataplaneInsight_Signal) ProtoMessage() {}
 
 func (x *DataplaneInsight_Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[3]
+	mi := &file_api_meshpb_insight_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +471,7 @@ type DataplaneInsight_TelemetryBackend struct {
 
 func (x *DataplaneInsight_TelemetryBackend) Reset() {
 	*x = DataplaneInsight_TelemetryBackend{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[4]
+	mi := &file_api_meshpb_insight_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +483,7 @@ func (x *DataplaneInsight_TelemetryBackend) String() string {
 func (*DataplaneInsight_TelemetryBackend) ProtoMessage() {}
 
 func (x *DataplaneInsight_TelemetryBackend) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[4]
+	mi := &file_api_meshpb_insight_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -430,7 +536,7 @@ type DataplaneInsight_Telemetry struct {
 
 func (x *DataplaneInsight_Telemetry) Reset() {
 	*x = DataplaneInsight_Telemetry{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[5]
+	mi := &file_api_meshpb_insight_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +548,7 @@ func (x *DataplaneInsight_Telemetry) String() string {
 func (*DataplaneInsight_Telemetry) ProtoMessage() {}
 
 func (x *DataplaneInsight_Telemetry) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[5]
+	mi := &file_api_meshpb_insight_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +582,7 @@ type Subscription_Counts struct {
 
 func (x *Subscription_Counts) Reset() {
 	*x = Subscription_Counts{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[6]
+	mi := &file_api_meshpb_insight_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +594,7 @@ func (x *Subscription_Counts) String() string {
 func (*Subscription_Counts) ProtoMessage() {}
 
 func (x *Subscription_Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[6]
+	mi := &file_api_meshpb_insight_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +645,7 @@ type Subscription_Status struct {
 
 func (x *Subscription_Status) Reset() {
 	*x = Subscription_Status{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[7]
+	mi := &file_api_meshpb_insight_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +657,7 @@ func (x *Subscription_Status) String() string {
 func (*Subscription_Status) ProtoMessage() {}
 
 func (x *Subscription_Status) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[7]
+	mi := &file_api_meshpb_insight_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +728,7 @@ type Subscription_Sidecar struct {
 
 func (x *Subscription_Sidecar) Reset() {
 	*x = Subscription_Sidecar{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[8]
+	mi := &file_api_meshpb_insight_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +740,7 @@ func (x *Subscription_Sidecar) String() string {
 func (*Subscription_Sidecar) ProtoMessage() {}
 
 func (x *Subscription_Sidecar) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[8]
+	mi := &file_api_meshpb_insight_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +802,7 @@ type Subscription_Envoy struct {
 
 func (x *Subscription_Envoy) Reset() {
 	*x = Subscription_Envoy{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[9]
+	mi := &file_api_meshpb_insight_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +814,7 @@ func (x *Subscription_Envoy) String() string {
 func (*Subscription_Envoy) ProtoMessage() {}
 
 func (x *Subscription_Envoy) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[9]
+	mi := &file_api_meshpb_insight_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -756,7 +862,7 @@ type Subscription_Version struct {
 
 func (x *Subscription_Version) Reset() {
 	*x = Subscription_Version{}
-	mi := &file_api_meshpb_insight_proto_msgTypes[10]
+	mi := &file_api_meshpb_insight_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +874,7 @@ func (x *Subscription_Version) String() string {
 func (*Subscription_Version) ProtoMessage() {}
 
 func (x *Subscription_Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_insight_proto_msgTypes[10]
+	mi := &file_api_meshpb_insight_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +982,13 @@ const file_api_meshpb_insight_proto_rawDesc = "" +
 	"\fdependencies\x18\x03 \x03(\v2:.kuma.mesh.v1alpha1.Subscription.Version.DependenciesEntryR\fdependencies\x1a?\n" +
 	"\x11DependenciesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B$Z\"github.com/kds-mesh/kds/api/meshpbb\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x91\x01\n" +
+	"\x12ZoneIngressInsight\x12F\n" +
+	"\rsubscriptions\x18\x01 \x03(\v2 .kuma.mesh.v1alpha1.SubscriptionR\rsubscriptions\x123\n" +
+	"\bmetadata\x18\x02 \x01(\v2\x17.google.protobuf.StructR\bmetadata\"\x90\x01\n" +
+	"\x11ZoneEgressInsight\x12F\n" +
+	"\rsubscriptions\x18\x01 \x03(\v2 .kuma.mesh.v1alpha1.SubscriptionR\rsubscriptions\x123\n" +
+	"\bmetadata\x18\x02 \x01(\v2\x17.google.protobuf.StructR\bmetadataB$Z\"github.com/kds-mesh/kds/api/meshpbb\x06proto3"
 
 var (
 	file_api_meshpb_insight_proto_rawDescOnce sync.Once
@@ -890,52 +1002,58 @@ func file_api_meshpb_insight_proto_rawDescGZIP() []byte {
 	return file_api_meshpb_insight_proto_rawDescData
 }
 
-var file_api_meshpb_insight_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_api_meshpb_insight_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_api_meshpb_insight_proto_goTypes = []any{
 	(*DataplaneInsight)(nil),                  // 0: kuma.mesh.v1alpha1.DataplaneInsight
 	(*Subscription)(nil),                      // 1: kuma.mesh.v1alpha1.Subscription
-	(*DataplaneInsight_Certificate)(nil),      // 2: kuma.mesh.v1alpha1.DataplaneInsight.Certificate
-	(*DataplaneInsight_Signal)(nil),           // 3: kuma.mesh.v1alpha1.DataplaneInsight.Signal
-	(*DataplaneInsight_TelemetryBackend)(nil), // 4: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend
-	(*DataplaneInsight_Telemetry)(nil),        // 5: kuma.mesh.v1alpha1.DataplaneInsight.Telemetry
-	(*Subscription_Counts)(nil),               // 6: kuma.mesh.v1alpha1.Subscription.Counts
-	(*Subscription_Status)(nil),               // 7: kuma.mesh.v1alpha1.Subscription.Status
-	(*Subscription_Sidecar)(nil),              // 8: kuma.mesh.v1alpha1.Subscription.Sidecar
-	(*Subscription_Envoy)(nil),                // 9: kuma.mesh.v1alpha1.Subscription.Envoy
-	(*Subscription_Version)(nil),              // 10: kuma.mesh.v1alpha1.Subscription.Version
-	nil,                                       // 11: kuma.mesh.v1alpha1.Subscription.Version.DependenciesEntry
-	(*structpb.Struct)(nil),                   // 12: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil),             // 13: google.protobuf.Timestamp
+	(*ZoneIngressInsight)(nil),                // 2: kuma.mesh.v1alpha1.ZoneIngressInsight
+	(*ZoneEgressInsight)(nil),                 // 3: kuma.mesh.v1alpha1.ZoneEgressInsight
+	(*DataplaneInsight_Certificate)(nil),      // 4: kuma.mesh.v1alpha1.DataplaneInsight.Certificate
+	(*DataplaneInsight_Signal)(nil),           // 5: kuma.mesh.v1alpha1.DataplaneInsight.Signal
+	(*DataplaneInsight_TelemetryBackend)(nil), // 6: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend
+	(*DataplaneInsight_Telemetry)(nil),        // 7: kuma.mesh.v1alpha1.DataplaneInsight.Telemetry
+	(*Subscription_Counts)(nil),               // 8: kuma.mesh.v1alpha1.Subscription.Counts
+	(*Subscription_Status)(nil),               // 9: kuma.mesh.v1alpha1.Subscription.Status
+	(*Subscription_Sidecar)(nil),              // 10: kuma.mesh.v1alpha1.Subscription.Sidecar
+	(*Subscription_Envoy)(nil),                // 11: kuma.mesh.v1alpha1.Subscription.Envoy
+	(*Subscription_Version)(nil),              // 12: kuma.mesh.v1alpha1.Subscription.Version
+	nil,                                       // 13: kuma.mesh.v1alpha1.Subscription.Version.DependenciesEntry
+	(*structpb.Struct)(nil),                   // 14: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),             // 15: google.protobuf.Timestamp
 }
 var file_api_meshpb_insight_proto_depIdxs = []int32{
 	1,  // 0: kuma.mesh.v1alpha1.DataplaneInsight.subscriptions:type_name -> kuma.mesh.v1alpha1.Subscription
-	2,  // 1: kuma.mesh.v1alpha1.DataplaneInsight.mTLS:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Certificate
-	12, // 2: kuma.mesh.v1alpha1.DataplaneInsight.metadata:type_name -> google.protobuf.Struct
-	5,  // 3: kuma.mesh.v1alpha1.DataplaneInsight.open_telemetry:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Telemetry
-	13, // 4: kuma.mesh.v1alpha1.Subscription.connect_time:type_name -> google.protobuf.Timestamp
-	13, // 5: kuma.mesh.v1alpha1.Subscription.disconnect_time:type_name -> google.protobuf.Timestamp
-	7,  // 6: kuma.mesh.v1alpha1.Subscription.status:type_name -> kuma.mesh.v1alpha1.Subscription.Status
-	10, // 7: kuma.mesh.v1alpha1.Subscription.version:type_name -> kuma.mesh.v1alpha1.Subscription.Version
-	13, // 8: kuma.mesh.v1alpha1.DataplaneInsight.Certificate.certificate_expiration_time:type_name -> google.protobuf.Timestamp
-	13, // 9: kuma.mesh.v1alpha1.DataplaneInsight.Certificate.last_certificate_regeneration:type_name -> google.protobuf.Timestamp
-	3,  // 10: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend.traces:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Signal
-	3,  // 11: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend.logs:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Signal
-	3,  // 12: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend.metrics:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Signal
-	4,  // 13: kuma.mesh.v1alpha1.DataplaneInsight.Telemetry.backends:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend
-	13, // 14: kuma.mesh.v1alpha1.Subscription.Status.last_update_time:type_name -> google.protobuf.Timestamp
-	6,  // 15: kuma.mesh.v1alpha1.Subscription.Status.total:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
-	6,  // 16: kuma.mesh.v1alpha1.Subscription.Status.cds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
-	6,  // 17: kuma.mesh.v1alpha1.Subscription.Status.eds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
-	6,  // 18: kuma.mesh.v1alpha1.Subscription.Status.lds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
-	6,  // 19: kuma.mesh.v1alpha1.Subscription.Status.rds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
-	8,  // 20: kuma.mesh.v1alpha1.Subscription.Version.kuma_dp:type_name -> kuma.mesh.v1alpha1.Subscription.Sidecar
-	9,  // 21: kuma.mesh.v1alpha1.Subscription.Version.envoy:type_name -> kuma.mesh.v1alpha1.Subscription.Envoy
-	11, // 22: kuma.mesh.v1alpha1.Subscription.Version.dependencies:type_name -> kuma.mesh.v1alpha1.Subscription.Version.DependenciesEntry
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	4,  // 1: kuma.mesh.v1alpha1.DataplaneInsight.mTLS:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Certificate
+	14, // 2: kuma.mesh.v1alpha1.DataplaneInsight.metadata:type_name -> google.protobuf.Struct
+	7,  // 3: kuma.mesh.v1alpha1.DataplaneInsight.open_telemetry:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Telemetry
+	15, // 4: kuma.mesh.v1alpha1.Subscription.connect_time:type_name -> google.protobuf.Timestamp
+	15, // 5: kuma.mesh.v1alpha1.Subscription.disconnect_time:type_name -> google.protobuf.Timestamp
+	9,  // 6: kuma.mesh.v1alpha1.Subscription.status:type_name -> kuma.mesh.v1alpha1.Subscription.Status
+	12, // 7: kuma.mesh.v1alpha1.Subscription.version:type_name -> kuma.mesh.v1alpha1.Subscription.Version
+	1,  // 8: kuma.mesh.v1alpha1.ZoneIngressInsight.subscriptions:type_name -> kuma.mesh.v1alpha1.Subscription
+	14, // 9: kuma.mesh.v1alpha1.ZoneIngressInsight.metadata:type_name -> google.protobuf.Struct
+	1,  // 10: kuma.mesh.v1alpha1.ZoneEgressInsight.subscriptions:type_name -> kuma.mesh.v1alpha1.Subscription
+	14, // 11: kuma.mesh.v1alpha1.ZoneEgressInsight.metadata:type_name -> google.protobuf.Struct
+	15, // 12: kuma.mesh.v1alpha1.DataplaneInsight.Certificate.certificate_expiration_time:type_name -> google.protobuf.Timestamp
+	15, // 13: kuma.mesh.v1alpha1.DataplaneInsight.Certificate.last_certificate_regeneration:type_name -> google.protobuf.Timestamp
+	5,  // 14: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend.traces:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Signal
+	5,  // 15: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend.logs:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Signal
+	5,  // 16: kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend.metrics:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.Signal
+	6,  // 17: kuma.mesh.v1alpha1.DataplaneInsight.Telemetry.backends:type_name -> kuma.mesh.v1alpha1.DataplaneInsight.TelemetryBackend
+	15, // 18: kuma.mesh.v1alpha1.Subscription.Status.last_update_time:type_name -> google.protobuf.Timestamp
+	8,  // 19: kuma.mesh.v1alpha1.Subscription.Status.total:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
+	8,  // 20: kuma.mesh.v1alpha1.Subscription.Status.cds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
+	8,  // 21: kuma.mesh.v1alpha1.Subscription.Status.eds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
+	8,  // 22: kuma.mesh.v1alpha1.Subscription.Status.lds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
+	8,  // 23: kuma.mesh.v1alpha1.Subscription.Status.rds:type_name -> kuma.mesh.v1alpha1.Subscription.Counts
+	10, // 24: kuma.mesh.v1alpha1.Subscription.Version.kuma_dp:type_name -> kuma.mesh.v1alpha1.Subscription.Sidecar
+	11, // 25: kuma.mesh.v1alpha1.Subscription.Version.envoy:type_name -> kuma.mesh.v1alpha1.Subscription.Envoy
+	13, // 26: kuma.mesh.v1alpha1.Subscription.Version.dependencies:type_name -> kuma.mesh.v1alpha1.Subscription.Version.DependenciesEntry
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_api_meshpb_insight_proto_init() }
@@ -949,7 +1067,7 @@ func file_api_meshpb_insight_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_meshpb_insight_proto_rawDesc), len(file_api_meshpb_insight_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,3 +12,6 @@ func (*ZoneInsight) IsSpec() {}
 
 // IsEnabled reports whether the zone's resources are passed on to other zones.
 func (x *Zone) IsEnabled() bool { return x.GetEnabled() == nil || x.GetEnabled().GetValue() }
+
+// IsSpec implements api.Spec.
+func (*Config) IsSpec() {}

@@ -303,6 +303,51 @@ func (x *Subscription) GetZoneInstanceId() string {
 	return ""
 }
 
+// Config is a value that control planes share, such as the id of their cluster.
+type Config struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Config        string                 `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Config) Reset() {
+	*x = Config{}
+	mi := &file_api_systempb_system_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Config) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Config) ProtoMessage() {}
+
+func (x *Config) ProtoReflect() protoreflect.Message {
+	mi := &file_api_systempb_system_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Config.ProtoReflect.Descriptor instead.
+func (*Config) Descriptor() ([]byte, []int) {
+	return file_api_systempb_system_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Config) GetConfig() string {
+	if x != nil {
+		return x.Config
+	}
+	return ""
+}
+
 type ZoneInsight_AdminStreams struct {
 	state                      protoimpl.MessageState `protogen:"open.v1"`
 	ConfigDumpGlobalInstanceId string                 `protobuf:"bytes,1,opt,name=config_dump_global_instance_id,json=configDumpGlobalInstanceId,proto3" json:"config_dump_global_instance_id,omitempty"`
@@ -314,7 +359,7 @@ type ZoneInsight_AdminStreams struct {
 
 func (x *ZoneInsight_AdminStreams) Reset() {
 	*x = ZoneInsight_AdminStreams{}
-	mi := &file_api_systempb_system_proto_msgTypes[4]
+	mi := &file_api_systempb_system_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +371,7 @@ func (x *ZoneInsight_AdminStreams) String() string {
 func (*ZoneInsight_AdminStreams) ProtoMessage() {}
 
 func (x *ZoneInsight_AdminStreams) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[4]
+	mi := &file_api_systempb_system_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +417,7 @@ type ZoneInsight_HealthCheck struct {
 
 func (x *ZoneInsight_HealthCheck) Reset() {
 	*x = ZoneInsight_HealthCheck{}
-	mi := &file_api_systempb_system_proto_msgTypes[5]
+	mi := &file_api_systempb_system_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +429,7 @@ func (x *ZoneInsight_HealthCheck) String() string {
 func (*ZoneInsight_HealthCheck) ProtoMessage() {}
 
 func (x *ZoneInsight_HealthCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[5]
+	mi := &file_api_systempb_system_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +462,7 @@ type ZoneInsight_Stream struct {
 
 func (x *ZoneInsight_Stream) Reset() {
 	*x = ZoneInsight_Stream{}
-	mi := &file_api_systempb_system_proto_msgTypes[6]
+	mi := &file_api_systempb_system_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +474,7 @@ func (x *ZoneInsight_Stream) String() string {
 func (*ZoneInsight_Stream) ProtoMessage() {}
 
 func (x *ZoneInsight_Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[6]
+	mi := &file_api_systempb_system_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +517,7 @@ type ZoneInsight_Streams struct {
 
 func (x *ZoneInsight_Streams) Reset() {
 	*x = ZoneInsight_Streams{}
-	mi := &file_api_systempb_system_proto_msgTypes[7]
+	mi := &file_api_systempb_system_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +529,7 @@ func (x *ZoneInsight_Streams) String() string {
 func (*ZoneInsight_Streams) ProtoMessage() {}
 
 func (x *ZoneInsight_Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[7]
+	mi := &file_api_systempb_system_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +591,7 @@ type Subscription_Counts struct {
 
 func (x *Subscription_Counts) Reset() {
 	*x = Subscription_Counts{}
-	mi := &file_api_systempb_system_proto_msgTypes[8]
+	mi := &file_api_systempb_system_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +603,7 @@ func (x *Subscription_Counts) String() string {
 func (*Subscription_Counts) ProtoMessage() {}
 
 func (x *Subscription_Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[8]
+	mi := &file_api_systempb_system_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +652,7 @@ type Subscription_Status struct {
 
 func (x *Subscription_Status) Reset() {
 	*x = Subscription_Status{}
-	mi := &file_api_systempb_system_proto_msgTypes[9]
+	mi := &file_api_systempb_system_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +664,7 @@ func (x *Subscription_Status) String() string {
 func (*Subscription_Status) ProtoMessage() {}
 
 func (x *Subscription_Status) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[9]
+	mi := &file_api_systempb_system_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +714,7 @@ type Subscription_Build struct {
 
 func (x *Subscription_Build) Reset() {
 	*x = Subscription_Build{}
-	mi := &file_api_systempb_system_proto_msgTypes[10]
+	mi := &file_api_systempb_system_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +726,7 @@ func (x *Subscription_Build) String() string {
 func (*Subscription_Build) ProtoMessage() {}
 
 func (x *Subscription_Build) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[10]
+	mi := &file_api_systempb_system_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +786,7 @@ type Subscription_Version struct {
 
 func (x *Subscription_Version) Reset() {
 	*x = Subscription_Version{}
-	mi := &file_api_systempb_system_proto_msgTypes[11]
+	mi := &file_api_systempb_system_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +798,7 @@ func (x *Subscription_Version) String() string {
 func (*Subscription_Version) ProtoMessage() {}
 
 func (x *Subscription_Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_systempb_system_proto_msgTypes[11]
+	mi := &file_api_systempb_system_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +886,9 @@ const file_api_systempb_system_proto_rawDesc = "" +
 	"build_date\x18\x04 \x01(\tR\tbuildDate\x129\n" +
 	"\x19kuma_cp_global_compatible\x18\x05 \x01(\bR\x16kumaCpGlobalCompatible\x1aL\n" +
 	"\aVersion\x12A\n" +
-	"\akuma_cp\x18\x01 \x01(\v2(.kuma.system.v1alpha1.Subscription.BuildR\x06kumaCpB&Z$github.com/kds-mesh/kds/api/systempbb\x06proto3"
+	"\akuma_cp\x18\x01 \x01(\v2(.kuma.system.v1alpha1.Subscription.BuildR\x06kumaCp\" \n" +
+	"\x06Config\x12\x16\n" +
+	"\x06config\x18\x01 \x01(\tR\x06configB&Z$github.com/kds-mesh/kds/api/systempbb\x06proto3"
 
 var (
 	file_api_systempb_system_proto_rawDescOnce sync.Once
@@ -855,48 +902,49 @@ func file_api_systempb_system_proto_rawDescGZIP() []byte {
 	return file_api_systempb_system_proto_rawDescData
 }
 
-var file_api_systempb_system_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_api_systempb_system_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_api_systempb_system_proto_goTypes = []any{
 	(*Secret)(nil),                   // 0: kuma.system.v1alpha1.Secret
 	(*Zone)(nil),                     // 1: kuma.system.v1alpha1.Zone
 	(*ZoneInsight)(nil),              // 2: kuma.system.v1alpha1.ZoneInsight
 	(*Subscription)(nil),             // 3: kuma.system.v1alpha1.Subscription
-	(*ZoneInsight_AdminStreams)(nil), // 4: kuma.system.v1alpha1.ZoneInsight.AdminStreams
-	(*ZoneInsight_HealthCheck)(nil),  // 5: kuma.system.v1alpha1.ZoneInsight.HealthCheck
-	(*ZoneInsight_Stream)(nil),       // 6: kuma.system.v1alpha1.ZoneInsight.Stream
-	(*ZoneInsight_Streams)(nil),      // 7: kuma.system.v1alpha1.ZoneInsight.Streams
-	(*Subscription_Counts)(nil),      // 8: kuma.system.v1alpha1.Subscription.Counts
-	(*Subscription_Status)(nil),      // 9: kuma.system.v1alpha1.Subscription.Status
-	(*Subscription_Build)(nil),       // 10: kuma.system.v1alpha1.Subscription.Build
-	(*Subscription_Version)(nil),     // 11: kuma.system.v1alpha1.Subscription.Version
-	nil,                              // 12: kuma.system.v1alpha1.Subscription.Status.StatEntry
-	(*wrapperspb.BytesValue)(nil),    // 13: google.protobuf.BytesValue
-	(*wrapperspb.BoolValue)(nil),     // 14: google.protobuf.BoolValue
-	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
+	(*Config)(nil),                   // 4: kuma.system.v1alpha1.Config
+	(*ZoneInsight_AdminStreams)(nil), // 5: kuma.system.v1alpha1.ZoneInsight.AdminStreams
+	(*ZoneInsight_HealthCheck)(nil),  // 6: kuma.system.v1alpha1.ZoneInsight.HealthCheck
+	(*ZoneInsight_Stream)(nil),       // 7: kuma.system.v1alpha1.ZoneInsight.Stream
+	(*ZoneInsight_Streams)(nil),      // 8: kuma.system.v1alpha1.ZoneInsight.Streams
+	(*Subscription_Counts)(nil),      // 9: kuma.system.v1alpha1.Subscription.Counts
+	(*Subscription_Status)(nil),      // 10: kuma.system.v1alpha1.Subscription.Status
+	(*Subscription_Build)(nil),       // 11: kuma.system.v1alpha1.Subscription.Build
+	(*Subscription_Version)(nil),     // 12: kuma.system.v1alpha1.Subscription.Version
+	nil,                              // 13: kuma.system.v1alpha1.Subscription.Status.StatEntry
+	(*wrapperspb.BytesValue)(nil),    // 14: google.protobuf.BytesValue
+	(*wrapperspb.BoolValue)(nil),     // 15: google.protobuf.BoolValue
+	(*timestamppb.Timestamp)(nil),    // 16: google.protobuf.Timestamp
 }
 var file_api_systempb_system_proto_depIdxs = []int32{
-	13, // 0: kuma.system.v1alpha1.Secret.data:type_name -> google.protobuf.BytesValue
-	14, // 1: kuma.system.v1alpha1.Zone.enabled:type_name -> google.protobuf.BoolValue
+	14, // 0: kuma.system.v1alpha1.Secret.data:type_name -> google.protobuf.BytesValue
+	15, // 1: kuma.system.v1alpha1.Zone.enabled:type_name -> google.protobuf.BoolValue
 	3,  // 2: kuma.system.v1alpha1.ZoneInsight.subscriptions:type_name -> kuma.system.v1alpha1.Subscription
-	4,  // 3: kuma.system.v1alpha1.ZoneInsight.envoy_admin_streams:type_name -> kuma.system.v1alpha1.ZoneInsight.AdminStreams
-	5,  // 4: kuma.system.v1alpha1.ZoneInsight.health_check:type_name -> kuma.system.v1alpha1.ZoneInsight.HealthCheck
-	7,  // 5: kuma.system.v1alpha1.ZoneInsight.kds_streams:type_name -> kuma.system.v1alpha1.ZoneInsight.Streams
-	15, // 6: kuma.system.v1alpha1.Subscription.connect_time:type_name -> google.protobuf.Timestamp
-	15, // 7: kuma.system.v1alpha1.Subscription.disconnect_time:type_name -> google.protobuf.Timestamp
-	9,  // 8: kuma.system.v1alpha1.Subscription.status:type_name -> kuma.system.v1alpha1.Subscription.Status
-	11, // 9: kuma.system.v1alpha1.Subscription.version:type_name -> kuma.system.v1alpha1.Subscription.Version
-	15, // 10: kuma.system.v1alpha1.ZoneInsight.HealthCheck.time:type_name -> google.protobuf.Timestamp
-	15, // 11: kuma.system.v1alpha1.ZoneInsight.Stream.connect_time:type_name -> google.protobuf.Timestamp
-	6,  // 12: kuma.system.v1alpha1.ZoneInsight.Streams.clusters:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
-	6,  // 13: kuma.system.v1alpha1.ZoneInsight.Streams.config_dump:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
-	6,  // 14: kuma.system.v1alpha1.ZoneInsight.Streams.stats:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
-	6,  // 15: kuma.system.v1alpha1.ZoneInsight.Streams.global_to_zone:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
-	6,  // 16: kuma.system.v1alpha1.ZoneInsight.Streams.zone_to_global:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
-	15, // 17: kuma.system.v1alpha1.Subscription.Status.last_update_time:type_name -> google.protobuf.Timestamp
-	8,  // 18: kuma.system.v1alpha1.Subscription.Status.total:type_name -> kuma.system.v1alpha1.Subscription.Counts
-	12, // 19: kuma.system.v1alpha1.Subscription.Status.stat:type_name -> kuma.system.v1alpha1.Subscription.Status.StatEntry
-	10, // 20: kuma.system.v1alpha1.Subscription.Version.kuma_cp:type_name -> kuma.system.v1alpha1.Subscription.Build
-	8,  // 21: kuma.system.v1alpha1.Subscription.Status.StatEntry.value:type_name -> kuma.system.v1alpha1.Subscription.Counts
+	5,  // 3: kuma.system.v1alpha1.ZoneInsight.envoy_admin_streams:type_name -> kuma.system.v1alpha1.ZoneInsight.AdminStreams
+	6,  // 4: kuma.system.v1alpha1.ZoneInsight.health_check:type_name -> kuma.system.v1alpha1.ZoneInsight.HealthCheck
+	8,  // 5: kuma.system.v1alpha1.ZoneInsight.kds_streams:type_name -> kuma.system.v1alpha1.ZoneInsight.Streams
+	16, // 6: kuma.system.v1alpha1.Subscription.connect_time:type_name -> google.protobuf.Timestamp
+	16, // 7: kuma.system.v1alpha1.Subscription.disconnect_time:type_name -> google.protobuf.Timestamp
+	10, // 8: kuma.system.v1alpha1.Subscription.status:type_name -> kuma.system.v1alpha1.Subscription.Status
+	12, // 9: kuma.system.v1alpha1.Subscription.version:type_name -> kuma.system.v1alpha1.Subscription.Version
+	16, // 10: kuma.system.v1alpha1.ZoneInsight.HealthCheck.time:type_name -> google.protobuf.Timestamp
+	16, // 11: kuma.system.v1alpha1.ZoneInsight.Stream.connect_time:type_name -> google.protobuf.Timestamp
+	7,  // 12: kuma.system.v1alpha1.ZoneInsight.Streams.clusters:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
+	7,  // 13: kuma.system.v1alpha1.ZoneInsight.Streams.config_dump:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
+	7,  // 14: kuma.system.v1alpha1.ZoneInsight.Streams.stats:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
+	7,  // 15: kuma.system.v1alpha1.ZoneInsight.Streams.global_to_zone:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
+	7,  // 16: kuma.system.v1alpha1.ZoneInsight.Streams.zone_to_global:type_name -> kuma.system.v1alpha1.ZoneInsight.Stream
+	16, // 17: kuma.system.v1alpha1.Subscription.Status.last_update_time:type_name -> google.protobuf.Timestamp
+	9,  // 18: kuma.system.v1alpha1.Subscription.Status.total:type_name -> kuma.system.v1alpha1.Subscription.Counts
+	13, // 19: kuma.system.v1alpha1.Subscription.Status.stat:type_name -> kuma.system.v1alpha1.Subscription.Status.StatEntry
+	11, // 20: kuma.system.v1alpha1.Subscription.Version.kuma_cp:type_name -> kuma.system.v1alpha1.Subscription.Build
+	9,  // 21: kuma.system.v1alpha1.Subscription.Status.StatEntry.value:type_name -> kuma.system.v1alpha1.Subscription.Counts
 	22, // [22:22] is the sub-list for method output_type
 	22, // [22:22] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
@@ -915,7 +963,7 @@ func file_api_systempb_system_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_systempb_system_proto_rawDesc), len(file_api_systempb_system_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
