@@ -61,6 +61,8 @@ func (c *conformer) writeString(text string) {
 // value writes n, or reports why it cannot and writes nothing.
 func (c *conformer) value(n *node, s *shape.Shape, path string) bool {
 	switch {
+	case s.Kind == shape.Free && n.kind == nullNode:
+		c.json = append(c.json, "null"...)
 	case s.Kind == shape.Free:
 		return c.value(n, freeShape(n), path)
 	case n.kind == objectNode && (s.Kind == shape.Object || s.Kind == shape.Map):
@@ -127,7 +129,7 @@ func (c *conformer) object(n *node, s *shape.Shape, path string) {
 			continue
 		}
 		lines[m.name] = m.line
-		if m.value.kind != nullNode || valueShape.Kind == shape.String && s.Kind == shape.Map {
+		if m.value.kind != nullNode || valueShape.Kind == shape.Free || valueShape.Kind == shape.String && s.Kind == shape.Map {
 			accounted[m.name] = true
 			c.member(m.name, m.value, valueShape, path)
 		}

@@ -95,9 +95,14 @@ func (r *Reader) identify(document *Document) *finding {
 }
 
 func (r *Reader) explainUnknownType(name string) string {
+	for _, retired := range api.RetiredTypes() {
+		if string(retired.Type) == name {
+			return fmt.Sprintf("kds does not support %s. %s", name, retired.Replacement)
+		}
+	}
 	var known []string
 	for _, d := range r.types.All() {
-		if !d.Insight {
+		if !d.Insight && d.Plural != "" {
 			known = append(known, string(d.Type))
 		}
 	}
@@ -113,9 +118,7 @@ func (r *Reader) check(document *Document) []Diagnostic {
 	c.value(document.root, r.shapeOf(document.descriptor, document.form), "")
 	resource, problems, err := r.decode(document.descriptor, document.form, c.json)
 	if err == nil {
-		if document.descriptor.MeshScoped {
-			resource.Mesh = cmp.Or(resource.Mesh, resource.Labels[api.MeshLabel], r.options.Mesh, api.DefaultMesh)
-		}
+		problems = append(problems, r.settleMesh(document.descriptor, resource)...)
 		document.Resource = resource
 		problems = append(problems, document.descriptor.Validate(resource)...)
 	} else {
@@ -133,6 +136,19 @@ func (r *Reader) check(document *Document) []Diagnostic {
 		}
 	}
 	return diagnostics
+}
+
+// settleMesh fills in the mesh of a mesh-scoped resource, and drops that of any other, as Kuma does.
+func (r *Reader) settleMesh(d *api.Descriptor, resource *api.Resource) api.Problems {
+	if d.MeshScoped {
+		resource.Mesh = cmp.Or(resource.Mesh, resource.Labels[api.MeshLabel], r.options.Mesh, api.DefaultMesh)
+		return nil
+	}
+	if resource.Mesh == "" {
+		return nil
+	}
+	resource.Mesh = ""
+	return api.Problems{{Field: "mesh", Reason: fmt.Sprintf("is dropped: a %s belongs to no mesh", d.Type), Severity: api.Warning}}
 }
 
 // missingFieldPosition points a missing field at the key of its parent.

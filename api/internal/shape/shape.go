@@ -10,6 +10,7 @@
 package shape
 
 import (
+	"encoding/json"
 	"reflect"
 	"strings"
 
@@ -96,6 +97,9 @@ func Of(value reflect.Value) *Shape {
 func ofType(t reflect.Type, enum []string) *Shape {
 	if t.Kind() == reflect.Pointer {
 		return ofType(t.Elem(), enum)
+	}
+	if t == reflect.TypeFor[json.RawMessage]() {
+		return &Shape{Kind: Free}
 	}
 	if custom, ok := reflect.TypeAssert[Custom](reflect.New(t)); ok {
 		return integerRange(&Shape{Kind: custom.ShapeKind()}, 32, true)
