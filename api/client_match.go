@@ -22,10 +22,14 @@ type SNIMatch struct {
 
 var spiffeIDPattern = regexp.MustCompile(`^spiffe://[a-z0-9._-]+(/[A-Za-z0-9._-]+)*$`)
 
-func (m ClientMatch) check(f field) {
-	if m.SpiffeID == nil && m.SNI == nil {
-		f.invalidf("needs spiffeID or sni")
+// checkClientsNamed finds matches that are empty, which only some policies refuse.
+func checkClientsNamed(f field, matches []ClientMatch) {
+	for i, m := range matches {
+		checkAnySet(f.index(i), "spiffeID or sni", m.SpiffeID != nil, m.SNI != nil)
 	}
+}
+
+func (m ClientMatch) check(f field) {
 	if m.SpiffeID != nil && !spiffeIDPattern.MatchString(m.SpiffeID.Value) {
 		f.at("spiffeID").at("value").invalidf("must be a SPIFFE ID like spiffe://domain/path, with no trailing slash")
 	}

@@ -18,6 +18,7 @@ func dataplaneDescriptor() *Descriptor {
 	return &Descriptor{
 		Type: DataplaneType, Plural: "dataplanes", ShortName: "dp", MeshScoped: true, Namespaced: true, Flow: FlowUp,
 		NewSpec: func() Spec { return &meshpb.Dataplane{} }, check: checkDataplane,
+		Effect: "they configure its proxy, if it is a sidecar",
 	}
 }
 
@@ -111,6 +112,9 @@ func checkOutbound(f field, outbound *meshpb.Outbound) {
 	}
 	checkRef(f.at("backendRef"), TargetRef{Kind: Kind(ref.GetKind()), Name: ref.GetName(), Labels: ref.GetLabels()},
 		KindMeshService, KindMeshExternalService, KindMeshMultiZoneService)
+	if Kind(ref.GetKind()) == KindMeshMultiZoneService && (ref.GetName() == "") == (len(ref.GetLabels()) == 0) {
+		f.at("backendRef").invalidf("needs either name or labels") // Kuma lets only policies leave this open
+	}
 	if Kind(ref.GetKind()) != KindMeshExternalService {
 		checkPort(f.at("backendRef").at("port"), ref.GetPort())
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+//go:generate go run ./internal/typetable ../docs/types.md
+
 // Flow is the set of directions in which a type syncs.
 type Flow uint8
 
@@ -25,6 +27,7 @@ func (f Flow) Has(directions Flow) bool { return f&directions != 0 }
 type Descriptor struct {
 	Type Type
 	// Plural is the type's segment in REST paths; PluralAlias is a second spelling.
+	// A type without a Plural has no path.
 	Plural, PluralAlias string
 	ShortName           string
 	MeshScoped          bool
@@ -37,12 +40,32 @@ type Descriptor struct {
 	Insight bool
 	// Sensitive types never show their spec in a log, an error or a table.
 	Sensitive bool
-	NewSpec   func() Spec
+	// Effect says what kds zones do with the type or, if it is inert, what follows from that.
+	Effect string
+	// Inert is set for a type that kds zones store but do not act on. It is the
+	// severity with which validation says so.
+	Inert   Severity
+	NewSpec func() Spec
 	// NewStatus is nil for a type without a status.
 	NewStatus func() Spec
 
 	// check holds the rules that the struct tags of the spec cannot state.
 	check func(root field, r *Resource)
+}
+
+func (d *Descriptor) applied(effect string) *Descriptor {
+	d.Effect = effect
+	return d
+}
+
+func (d *Descriptor) ignored(consequence string) *Descriptor {
+	d.Inert, d.Effect = Warning, consequence
+	return d
+}
+
+func (d *Descriptor) unenforced(consequence string) *Descriptor {
+	d.Inert, d.Effect = Unenforced, consequence
+	return d
 }
 
 // IsPolicy reports whether the type selects proxies with a targetRef.
@@ -76,13 +99,43 @@ func NewTypes() *Types {
 	return newTypes([]*Descriptor{
 		meshDescriptor(),
 		zoneDescriptor(),
+		configDescriptor(),
+		globalSecretDescriptor(),
 		secretDescriptor(),
+		zoneIngressDescriptor(),
+		zoneEgressDescriptor(),
+		workloadDescriptor(),
 		dataplaneDescriptor(),
+		hostnameGeneratorDescriptor(),
 		meshServiceDescriptor(),
+		meshExternalServiceDescriptor(),
+		meshMultiZoneServiceDescriptor(),
+		meshZoneAddressDescriptor(),
+		meshIdentityDescriptor(),
+		meshTrustDescriptor(),
+		meshOpenTelemetryBackendDescriptor(),
 		meshHTTPRouteDescriptor(),
+		meshTCPRouteDescriptor(),
 		meshTimeoutDescriptor(),
+		meshRetryDescriptor(),
+		meshCircuitBreakerDescriptor(),
+		meshHealthCheckDescriptor(),
+		meshLoadBalancingStrategyDescriptor(),
+		meshRateLimitDescriptor(),
+		meshFaultInjectionDescriptor(),
+		meshTrafficPermissionDescriptor(),
+		meshTLSDescriptor(),
+		meshPassthroughDescriptor(),
+		meshAccessLogDescriptor(),
+		meshTraceDescriptor(),
+		meshMetricDescriptor(),
+		meshProxyPatchDescriptor(),
 		zoneInsightDescriptor(),
 		dataplaneInsightDescriptor(),
+		zoneIngressInsightDescriptor(),
+		zoneEgressInsightDescriptor(),
+		meshInsightDescriptor(),
+		serviceInsightDescriptor(),
 	})
 }
 

@@ -20,6 +20,7 @@ func meshDescriptor() *Descriptor {
 	return &Descriptor{
 		Type: MeshType, Plural: "meshes", ShortName: "m", Flow: FlowDown, KeepsName: true,
 		NewSpec: func() Spec { return &meshpb.Mesh{} }, check: checkMesh,
+		Effect: "they apply meshServices.mode, and warn of each setting that they do not apply",
 	}
 }
 

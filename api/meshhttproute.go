@@ -150,5 +150,6 @@ func (p *MeshHTTPRoute) Destinations() []TargetRef {
 }
 
 func meshHTTPRouteDescriptor() *Descriptor {
-	return policyDescriptor(MeshHTTPRouteType, "meshhttproutes", "mhttpr", func() Spec { return &MeshHTTPRoute{} }, checkMeshHTTPRoute)
+	return policyDescriptor(MeshHTTPRouteType, "meshhttproutes", "mhttpr", func() Spec { return &MeshHTTPRoute{} }, checkMeshHTTPRoute).
+		applied("they apply it to sidecars")
 }

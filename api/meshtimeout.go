@@ -12,16 +12,10 @@ type MeshTimeout struct {
 }
 
 // TimeoutEntry sets the timeouts towards a destination, or from clients.
-type TimeoutEntry struct {
-	TargetRef TargetRef `json:"targetRef"`
-	Default   Timeouts  `json:"default,omitzero"`
-}
+type TimeoutEntry = Entry[Timeouts]
 
 // TimeoutRule sets the timeouts of inbounds.
-type TimeoutRule struct {
-	Matches []ClientMatch `json:"matches,omitzero"`
-	Default Timeouts      `json:"default,omitzero"`
-}
+type TimeoutRule = ClientRule[Timeouts]
 
 // Timeouts are the settings of a MeshTimeout. "0s" turns one off.
 type Timeouts struct {
@@ -46,27 +40,18 @@ func (*MeshTimeout) IsSpec() {}
 func (p *MeshTimeout) Target() *TargetRef { return p.TargetRef }
 
 // Destinations implements [Policy].
-func (p *MeshTimeout) Destinations() []TargetRef {
-	refs := make([]TargetRef, len(p.To))
-	for i, to := range p.To {
-		refs[i] = to.TargetRef
-	}
-	return refs
-}
+func (p *MeshTimeout) Destinations() []TargetRef { return targetsOf(p.To) }
 
 func meshTimeoutDescriptor() *Descriptor {
-	return policyDescriptor(MeshTimeoutType, "meshtimeouts", "mt", func() Spec { return &MeshTimeout{} }, checkMeshTimeout)
+	return policyDescriptor(MeshTimeoutType, "meshtimeouts", "mt", func() Spec { return &MeshTimeout{} }, checkMeshTimeout).
+		applied("they apply it to sidecars")
 }
 
 func checkMeshTimeout(root field, r *Resource) {
 	policy, spec := r.Spec.(*MeshTimeout), root.at("spec")
 	checkTarget(root, r, len(policy.From)+len(policy.Rules) > 0, KindMeshGateway, KindMeshHTTPRoute)
-	switch entries := len(policy.To) + len(policy.From); {
-	case len(policy.Rules) > 0 && entries > 0:
-		spec.at("rules").invalidf("must not be set together with to or from")
-	case len(policy.Rules) == 0 && entries == 0:
-		spec.invalidf("needs to, from or rules")
-	}
+	checkRulesAlone(spec, len(policy.Rules), len(policy.To)+len(policy.From), "to or from")
+	checkAnySet(spec, "to, from or rules", len(policy.To)+len(policy.From)+len(policy.Rules) > 0)
 	top := policy.TargetRef.OrMesh().Kind
 	destinations := []Kind{KindMesh, KindMeshService, KindMeshExternalService, KindMeshMultiZoneService, KindMeshHTTPRoute}
 	if top == KindMeshHTTPRoute || top == KindMeshGateway {
@@ -92,6 +77,7 @@ func checkMeshTimeout(root field, r *Resource) {
 	}
 	for i, rule := range policy.Rules {
 		checkTimeouts(spec.at("rules").index(i).at("default"), rule.Default)
+		checkClientsNamed(spec.at("rules").index(i).at("matches"), rule.Matches)
 		if len(rule.Matches) > 0 {
 			spec.at("rules").index(i).at("matches").ignored("telling clients apart needs mTLS, so the rule applies to none")
 		}

@@ -60,31 +60,56 @@ func (ps Problems) String() string {
 type field struct {
 	path     string
 	problems *Problems
+	// inert is set once the whole resource has been reported as without effect,
+	// which leaves nothing to say about the effect of its parts.
+	inert bool
+	// lenient turns refusals into warnings.
+	lenient bool
+}
+
+// leniently is for mistakes that Kuma accepts: to refuse them would block sync.
+func (f field) leniently() field {
+	f.lenient = true
+	return f
 }
 
 func (f field) at(name string) field {
 	if f.path != "" {
 		name = f.path + "." + name
 	}
-	return field{name, f.problems}
+	f.path = name
+	return f
 }
 
-func (f field) index(i int) field { return field{f.path + "[" + strconv.Itoa(i) + "]", f.problems} }
+func (f field) index(i int) field {
+	f.path += "[" + strconv.Itoa(i) + "]"
+	return f
+}
 
 func (f field) report(severity Severity, reason string) {
 	*f.problems = append(*f.problems, Problem{Field: f.path, Reason: reason, Severity: severity})
 }
 
-func (f field) invalidf(format string, args ...any) { f.report(Invalid, fmt.Sprintf(format, args...)) }
+func (f field) invalidf(format string, args ...any) {
+	severity := Invalid
+	if f.lenient {
+		severity = Warning
+	}
+	f.report(severity, fmt.Sprintf(format, args...))
+}
 
 func (f field) warnf(format string, args ...any) { f.report(Warning, fmt.Sprintf(format, args...)) }
 
 // ignored tells the user that kds zones do nothing with the field.
 func (f field) ignored(consequence string) {
-	f.report(Warning, "stored and synced, but kds zones do not apply it: "+consequence)
+	if !f.inert {
+		f.report(Warning, "stored and synced, but kds zones do not apply it: "+consequence)
+	}
 }
 
 // unenforced is ignored for a field that concerns security.
 func (f field) unenforced(consequence string) {
-	f.report(Unenforced, "stored and synced, but kds zones do not enforce it: "+consequence)
+	if !f.inert {
+		f.report(Unenforced, "stored and synced, but kds zones do not enforce it: "+consequence)
+	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -24,7 +25,8 @@ func (d Duration) Or(fallback time.Duration) time.Duration {
 func (d Duration) check(f field) {
 	switch parsed, err := time.ParseDuration(string(d)); {
 	case err != nil:
-		f.invalidf("%.80q is not a duration; write it like 500ms, 5s or 1h30m", string(d))
+		// Never lenient: no peer could decode it.
+		f.report(Invalid, fmt.Sprintf("%.80q is not a duration; write it like 500ms, 5s or 1h30m", string(d)))
 	case parsed < 0:
 		f.invalidf("must not be negative")
 	}

@@ -72,6 +72,12 @@ func policyDescriptor(typ Type, plural, shortName string, newSpec func() Spec, c
 // checkTarget checks a policy's top-level targetRef. Every policy may select
 // the mesh, Dataplanes, or proxies by tag; more names the kinds beyond those.
 func checkTarget(root field, r *Resource, configuresInbounds bool, more ...Kind) {
+	checkTargetOf(root, r, configuresInbounds,
+		append([]Kind{KindMesh, KindDataplane, KindMeshSubset, KindMeshService, KindMeshServiceSubset}, more...)...)
+}
+
+// checkTargetOf is checkTarget for a policy that may select only these kinds.
+func checkTargetOf(root field, r *Resource, configuresInbounds bool, kinds ...Kind) {
 	if r.Namespace() != "" && r.Labels[PolicyRoleLabel] == "" && r.Namespace() != "kuma-system" {
 		root.at("labels").at(NamespaceLabel).warnf("the namespace does not narrow which proxies this policy selects; "+
 			"to keep it to its namespace, add the label %s: %s", PolicyRoleLabel, RoleConsumer)
@@ -81,7 +87,7 @@ func checkTarget(root field, r *Resource, configuresInbounds bool, more ...Kind)
 		return
 	}
 	f := root.at("spec").at("targetRef")
-	checkRef(f, *target, append([]Kind{KindMesh, KindDataplane, KindMeshSubset, KindMeshService, KindMeshServiceSubset}, more...)...)
+	checkRef(f, *target, kinds...)
 	if target.Kind == KindDataplane && target.SectionName != "" && !configuresInbounds {
 		f.at("sectionName").invalidf("picks an inbound, and this policy configures none")
 	}
@@ -99,6 +105,9 @@ func checkRef(f field, ref TargetRef, kinds ...Kind) {
 		}
 		checkOneOf(f.at("kind"), string(ref.Kind), names)
 		return
+	}
+	if ref.Kind == KindMeshMultiZoneService {
+		f = f.leniently()
 	}
 	allowed := ref.Kind.fields()
 	for _, name := range ref.setFields() {
@@ -125,6 +134,9 @@ func checkRefIdentity(f field, ref TargetRef, allowed []string) {
 			f.at("labels").invalidf("must not be set together with name or namespace")
 		}
 	case ref.Name != "":
+		if ref.Kind == KindDataplane {
+			f = f.leniently()
+		}
 		// Kuma's Gateway API controller names a backend that it cannot find this way.
 		if !referencePattern.MatchString(ref.Name) && !strings.HasPrefix(ref.Name, "kuma.io/") {
 			f.at("name").invalidf("must be lower-case letters, digits, '-', '_' and '.'")

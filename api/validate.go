@@ -29,6 +29,13 @@ func (d *Descriptor) Validate(r *Resource) Problems {
 	var problems Problems
 	root := field{problems: &problems}
 	d.checkMeta(root, r)
+	switch d.Inert {
+	case Unenforced:
+		root.at("type").unenforced(d.Effect)
+	case Warning:
+		root.at("type").ignored(d.Effect)
+	}
+	root.inert = d.Inert != ""
 	if !isProtobuf(r.Spec) {
 		checkTagged(root.at("spec"), r.Spec)
 	}
