@@ -32,12 +32,13 @@ var _ = Describe("the corpus of real files", func() {
 	for _, file := range files {
 		name, _ := filepath.Rel(corpus, file)
 		descriptor := types.Get(api.Type(filepath.Dir(name)))
-		if descriptor == nil {
-			continue
-		}
 		It(name, func() {
 			reader := manifest.NewReader(types, manifest.Options{})
 			Expect(reader.ReadPath(file)).To(Succeed())
+			if descriptor == nil {
+				expectRetired(reader, api.Type(filepath.Dir(name)))
+				return
+			}
 			faults := listedFaults(corpus, name)
 			if len(faults) == 0 {
 				Expect(reader.Documents()).To(HaveLen(1), "%v", reader.Diagnostics())
@@ -50,6 +51,16 @@ var _ = Describe("the corpus of real files", func() {
 	}
 })
 
+func expectRetired(reader *manifest.Reader, typ api.Type) {
+	GinkgoHelper()
+	var retired api.RetiredType
+	Expect(api.RetiredTypes()).To(ContainElement(HaveField("Type", typ), &retired))
+	Expect(reader.Documents()).To(BeEmpty())
+	Expect(reader.Diagnostics()).To(ConsistOf(And(
+		HaveField("Severity", api.Invalid), HaveField("Reason", HaveSuffix(retired.Replacement)),
+	)))
+}
+
 func listedFaults(corpus, name string) []string {
 	GinkgoHelper()
 	table, err := os.ReadFile(filepath.Join(corpus, "SCHEMA_MISMATCHES.tsv"))
@@ -61,7 +72,8 @@ func listedFaults(corpus, name string) []string {
 	var fields []string
 	for _, row := range rows {
 		if row[0] == name {
-			fields = append(fields, row[1])
+			// The list has Kuma's paths, which skip a level in a permission's rules.
+			fields = append(fields, strings.Replace(row[1], "].allow[", "].default.allow[", 1))
 		}
 	}
 	return fields
@@ -102,6 +114,9 @@ func expectReadsBack(descriptor *api.Descriptor, resource *api.Resource, file st
 	var written, read map[string]any
 	Expect(yaml.Unmarshal(text, &written)).To(Succeed())
 	Expect(yaml.Unmarshal(output, &read)).To(Succeed())
+	if !descriptor.MeshScoped {
+		delete(written, "mesh")
+	}
 	switch {
 	case written["apiVersion"] == nil:
 		expectHolds(read, written, "")
