@@ -18,6 +18,20 @@ const (
 	EffectLabel = "kuma.io/effect"
 )
 
+// Labels that only kds reads.
+const (
+	// ToZoneLabelPrefix, followed by a zone's name, sends a resource to that zone and not to unnamed ones.
+	ToZoneLabelPrefix = "to-zone.kds/"
+	// ToZonesWithLabelPrefix, followed by a label's key, sends a resource only to
+	// the zones whose Zone has that label with this label's value.
+	ToZonesWithLabelPrefix = "to-zones-with.kds/"
+	// AdmitLabel with the value "true" on a Zone lets it connect without a token, as a Kuma zone must.
+	AdmitLabel = "kds/admit-without-token"
+)
+
+// ClusterIDName is the name of the Config that identifies a global to its zones.
+const ClusterIDName = "kuma-cluster-id"
+
 // Origin is the kind of process that a resource was written to, and the value
 // of OriginLabel.
 type Origin string

@@ -78,7 +78,7 @@ func checkTarget(root field, r *Resource, configuresInbounds bool, more ...Kind)
 
 // checkTargetOf is checkTarget for a policy that may select only these kinds.
 func checkTargetOf(root field, r *Resource, configuresInbounds bool, kinds ...Kind) {
-	if r.Namespace() != "" && r.Labels[PolicyRoleLabel] == "" && r.Namespace() != "kuma-system" {
+	if r.Namespace() != "" && r.Labels[PolicyRoleLabel] == "" && r.Namespace() != systemNamespace {
 		root.at("labels").at(NamespaceLabel).warnf("the namespace does not narrow which proxies this policy selects; "+
 			"to keep it to its namespace, add the label %s: %s", PolicyRoleLabel, RoleConsumer)
 	}

@@ -69,6 +69,11 @@ func (d *Descriptor) checkMeta(root field, r *Resource) {
 	}
 	checkLabels(root.at("labels"), r.Labels)
 	checkLabelValue(root, r, OriginLabel, string(OriginGlobal), string(OriginZone))
+	for key := range r.Labels {
+		if strings.HasPrefix(key, ToZoneLabelPrefix) {
+			checkLabelValue(root, r, key, "true")
+		}
+	}
 	checkLabelValue(root, r, SyncLabel, "enabled", "disabled")
 	checkLabelValue(root, r, PolicyRoleLabel, RoleSystem, RoleProducer, RoleConsumer, RoleWorkloadOwner)
 }

@@ -25,7 +25,9 @@ func begin(base *state) *tx {
 }
 
 // List and From read a clone, so that the caller may write while it ranges.
-func (t *tx) List(typ api.Type, mesh string) iter.Seq[*api.Resource] { return t.clone().List(typ, mesh) }
+func (t *tx) List(typ api.Type, mesh string) iter.Seq[*api.Resource] {
+	return t.clone().List(typ, mesh)
+}
 
 func (t *tx) From(peer string) iter.Seq[*api.Resource] { return t.clone().From(peer) }
 

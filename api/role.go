@@ -1,0 +1,26 @@
+package api
+
+import (
+	"reflect"
+	"slices"
+)
+
+// ConfiguresInbounds reports whether a policy has entries under from or rules.
+func ConfiguresInbounds(policy Policy) bool {
+	return slices.ContainsFunc([]string{"From", "Rules"}, func(name string) bool {
+		entries := reflect.ValueOf(policy).Elem().FieldByName(name)
+		return entries.IsValid() && entries.Len() > 0
+	})
+}
+
+// IsProducer reports whether a policy does only what a producer may: configure
+// calls to services and routes of its own zone and namespace, by name.
+func IsProducer(r *Resource) bool {
+	policy, ok := r.Spec.(Policy)
+	if !ok || ConfiguresInbounds(policy) || len(policy.Destinations()) == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(policy.Destinations(), func(to TargetRef) bool {
+		return to.Kind != KindMeshService && to.Kind != KindMeshHTTPRoute || to.Name == "" || to.Namespace != "" && to.Namespace != r.Namespace()
+	})
+}

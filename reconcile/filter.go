@@ -1,0 +1,36 @@
+package reconcile
+
+import (
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
+)
+
+// ResourceFilter reports whether a peer is to hold a resource. It runs for each
+// peer at the time of sending, so it must be cheap, and it must give the same
+// answer for the same arguments. Of state it may read the peer's own Zone, and
+// whether other Zones are enabled: a change of those re-evaluates every resource.
+// It may be asked about a deleted resource, whose spec is empty.
+type ResourceFilter func(state store.Reader, peer Peer, r *api.Resource) bool
+
+// Any is the filter that lets every resource pass.
+func Any(store.Reader, Peer, *api.Resource) bool { return true }
+
+// IsLocallyOriginated reports whether a resource was written to this process,
+// which is of the given kind, rather than synced to it.
+func IsLocallyOriginated(here api.Origin, r *api.Resource) bool {
+	origin, labelled := r.Labels[api.OriginLabel]
+	return r.Source.Peer == "" && (!labelled || origin == string(here))
+}
+
+// ZoneProvidedFilter lets pass what a zone sends to the global: its own resources.
+func ZoneProvidedFilter(state store.Reader, _ Peer, r *api.Resource) bool {
+	return state.Types().Get(r.Type).Flow.Has(api.FlowUp) && IsLocallyOriginated(api.OriginZone, r) && !isSyncDisabled(r)
+}
+
+// GlobalProvidedFilter lets pass what the global sends to a zone: its own
+// resources and what other zones share, less what [WithheldBecause] explains.
+func GlobalProvidedFilter(state store.Reader, zone Peer, r *api.Resource) bool {
+	return IsMeantForZone(state, zone.Name, r) && WithheldBecause(state, zone, r) == ""
+}
+
+func isSyncDisabled(r *api.Resource) bool { return r.Labels[api.SyncLabel] == "disabled" }

@@ -1,0 +1,113 @@
+package reconcile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/store"
+)
+
+// GlobalPeer is what a zone calls its peer.
+const GlobalPeer = "global"
+
+// Peer is the other end of a link.
+type Peer struct {
+	// Name is the zone's name as its connection gave it, or GlobalPeer.
+	Name string
+	// Features are those that both ends announced.
+	Features features.Features
+}
+
+// ItemID identifies a resource on the wire, where its name is <name>.<mesh>.
+type ItemID struct {
+	Type api.Type `json:"type"`
+	Name string   `json:"name"`
+}
+
+func (id ItemID) String() string {
+	return strings.ToLower(string(id.Type)) + "/" + strings.TrimSuffix(id.Name, ".")
+}
+
+func (id ItemID) compare(other ItemID) int {
+	return cmp.Or(cmp.Compare(id.Type, other.Type), cmp.Compare(id.Name, other.Name))
+}
+
+// Item is an encoded resource. Items are shared and must not be changed.
+type Item struct {
+	ID ItemID
+	// Version is the SHA-256 of the payload's bytes, in hex.
+	Version string
+	// Payload holds a kdspb.KumaResource.
+	Payload *anypb.Any
+
+	// fingerprint is the item's term in a digest.
+	fingerprint digest
+}
+
+func encode(r *api.Resource) (*Item, error) {
+	wire, err := r.ToWire()
+	if err != nil {
+		return nil, err
+	}
+	item := &Item{ID: ItemID{r.Type, r.Name + "." + r.Mesh}, Payload: &anypb.Any{}}
+	if err := anypb.MarshalFrom(item.Payload, wire, proto.MarshalOptions{Deterministic: true}); err != nil {
+		return nil, err
+	}
+	hash := sha256.Sum256(item.Payload.GetValue())
+	item.Version = hex.EncodeToString(hash[:])
+	item.fingerprint = fingerprint(item.ID, item.Version)
+	return item, nil
+}
+
+// Delta takes a peer from one state to another.
+type Delta struct {
+	Items   []*Item
+	Removed []ItemID
+	Ties    []Tie
+	// Cursor is the sender's state that the delta leads to.
+	Cursor store.Cursor
+	// Digest, if set, is of the versions that the receiver should then hold. A
+	// receiver that gets another result stores nothing and lists its versions.
+	Digest string
+}
+
+// IsEmpty reports whether the delta changes nothing.
+func (d Delta) IsEmpty() bool { return len(d.Items) == 0 && len(d.Removed) == 0 }
+
+// Tie is a transaction that both wrote and deleted. Its removals wait while one
+// of its writes is rejected: they may have been replaced by it.
+type Tie struct {
+	Written []ItemID `json:"written"`
+	Removed []ItemID `json:"removed"`
+}
+
+// Versions maps the items that a peer holds to their versions.
+type Versions map[ItemID]string
+
+// Digest sums up the versions, whatever their order.
+func (v Versions) Digest() string {
+	var sum digest
+	for id, version := range v {
+		sum.add(fingerprint(id, version))
+	}
+	return sum.String()
+}
+
+type digest [16]byte
+
+func fingerprint(id ItemID, version string) digest {
+	hash := sha256.Sum256([]byte(string(id.Type) + "\x00" + id.Name + "\x00" + version))
+	return digest(hash[:16])
+}
+
+func (d *digest) add(term digest) { subtle.XORBytes(d[:], d[:], term[:]) }
+
+func (d *digest) String() string { return hex.EncodeToString(d[:]) }

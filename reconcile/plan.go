@@ -1,0 +1,59 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
+)
+
+// plan collects the writes and removals of one delta, each with the revision that caused it.
+type plan struct {
+	items     []*Item
+	writtenAt map[ItemID]api.Revision
+	removedAt map[ItemID]api.Revision
+}
+
+func (p *plan) write(item *Item, revision api.Revision) {
+	if p.writtenAt == nil {
+		p.writtenAt = map[ItemID]api.Revision{}
+	}
+	p.items, p.writtenAt[item.ID] = append(p.items, item), revision
+}
+
+// remove takes 0 for an unknown revision.
+func (p *plan) remove(id ItemID, revision api.Revision) {
+	if p.removedAt == nil {
+		p.removedAt = map[ItemID]api.Revision{}
+	}
+	p.removedAt[id] = revision
+}
+
+func (p *plan) delta(cursor store.Cursor) Delta {
+	delta := Delta{Items: p.items, Cursor: cursor}
+	if len(p.removedAt) == 0 {
+		return delta
+	}
+	ties := map[api.Revision]Tie{}
+	for _, id := range slices.SortedFunc(maps.Keys(p.removedAt), ItemID.compare) {
+		// Another resource may have taken over the name.
+		if _, written := p.writtenAt[id]; !written {
+			tie := ties[p.removedAt[id]]
+			delta.Removed, tie.Removed = append(delta.Removed, id), append(tie.Removed, id)
+			ties[p.removedAt[id]] = tie
+		}
+	}
+	for _, item := range p.items {
+		if tie, ok := ties[p.writtenAt[item.ID]]; ok {
+			tie.Written = append(tie.Written, item.ID)
+			ties[p.writtenAt[item.ID]] = tie
+		}
+	}
+	for _, revision := range slices.Sorted(maps.Keys(ties)) {
+		if len(ties[revision].Written) > 0 {
+			delta.Ties = append(delta.Ties, ties[revision])
+		}
+	}
+	return delta
+}

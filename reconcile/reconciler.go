@@ -1,0 +1,214 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
+)
+
+// Reconciler keeps one peer in step with the store for some types. Begin with
+// Start or Resume, follow with Next, and Settle each delta that was sent before
+// asking for another. It is not safe for concurrent use.
+type Reconciler struct {
+	source store.Store
+	// sent is what the peer holds once it has taken every delta so far.
+	sent     Snapshot
+	rejected rejections
+	// unmappable is the resources whose newest version has no item.
+	unmappable map[api.Key]mapFailure
+}
+
+type mapFailure struct {
+	reason string
+	// held is the item that the peer still has of the resource, if that is known.
+	held *Item
+}
+
+// NewReconciler returns a reconciler for types that are all insights or none.
+func NewReconciler(generator *SnapshotGenerator, peer Peer, types []api.Type) *Reconciler {
+	return &Reconciler{source: storeOf(generator.store, types), sent: generator.GenerateSnapshot(peer, types)}
+}
+
+// Revision is the revision that the deltas so far lead to.
+func (r *Reconciler) Revision() api.Revision { return r.sent.state.Cursor().Revision }
+
+func (r *Reconciler) restart() {
+	r.sent.state, r.rejected, r.unmappable = r.source.Snapshot(), rejections{}, nil
+}
+
+// Start returns the delta for a peer that holds the given versions.
+func (r *Reconciler) Start(held Versions) Delta {
+	r.restart()
+	var p plan
+	surplus := maps.Clone(held)
+	for resource := range r.sent.resources() {
+		if item := r.itemOf(resource); item != nil {
+			if delete(surplus, item.ID); held[item.ID] != item.Version {
+				p.write(item, resource.Version)
+			}
+		}
+	}
+	// What the peer holds of a resource that cannot be mapped has an unknown name.
+	for key := range r.unmappable {
+		maps.DeleteFunc(surplus, func(id ItemID, _ string) bool { return id.Type == key.Type })
+	}
+	if len(surplus) > 0 {
+		deletedAt := r.deletionsSince(0)
+		for id := range surplus {
+			p.remove(id, deletedAt[id])
+		}
+	}
+	return p.delta(r.sent.state.Cursor())
+}
+
+// Resume returns the delta for a peer that presents only a cursor and the digest
+// of its versions. If ok is false, the peer must list them for Start.
+func (r *Reconciler) Resume(cursor store.Cursor, heldDigest string) (delta Delta, ok bool) {
+	r.restart()
+	wanted := r.sent.digest()
+	if wanted == heldDigest {
+		return Delta{Cursor: r.sent.state.Cursor()}, true
+	}
+	changes, complete := r.sent.state.Changes(cursor.Revision)
+	if !complete || !r.source.InLineage(cursor) {
+		return Delta{}, false
+	}
+	p := plan{removedAt: r.deletionsSince(cursor.Revision)}
+	for change := range changes {
+		if !change.Deleted && slices.Contains(r.sent.types, change.Resource.Type) {
+			if item := r.itemOf(change.Resource); item != nil {
+				p.write(item, change.Resource.Version)
+			}
+		}
+	}
+	// The state at the cursor is gone, so this can miss what a filter has hidden
+	// since. The digest lets the receiver notice.
+	delta = p.delta(r.sent.state.Cursor())
+	delta.Digest = wanted
+	return delta, !delta.IsEmpty()
+}
+
+// deletionsSince names the deleted items as well as their tombstones allow.
+func (r *Reconciler) deletionsSince(since api.Revision) map[ItemID]api.Revision {
+	deletedAt := map[ItemID]api.Revision{}
+	changes, _ := r.sent.state.Changes(since)
+	for change := range changes {
+		if change.Deleted && slices.Contains(r.sent.types, change.Resource.Type) {
+			if e := r.sent.entry(change.Resource); e != nil && e.err == nil {
+				deletedAt[e.item.ID] = change.Resource.Version
+			}
+		}
+	}
+	return deletedAt
+}
+
+// Next returns what has changed for the peer since the last delta. Its cost is
+// that of the changes.
+func (r *Reconciler) Next() Delta {
+	before := r.sent
+	r.sent.state = r.source.Snapshot()
+	var p plan
+	if !r.planChanges(&p, before) {
+		p = plan{}
+		r.planEverything(&p, before)
+	}
+	return r.rejected.withTieMates(p.delta(r.sent.state.Cursor()))
+}
+
+// planChanges reports false if the change feed alone does not tell.
+func (r *Reconciler) planChanges(p *plan, before Snapshot) bool {
+	changes, complete := r.sent.state.Changes(before.state.Cursor().Revision)
+	if !complete {
+		return false
+	}
+	for change := range changes {
+		if change.Resource.Type == api.ZoneType && r.zoneChangeMatters(before, change.Resource.Key) {
+			return false
+		}
+	}
+	for change := range changes {
+		if slices.Contains(r.sent.types, change.Resource.Type) {
+			r.planOne(p, before, change.Resource.Key, change.Resource.Version)
+		}
+	}
+	return true
+}
+
+func (r *Reconciler) zoneChangeMatters(before Snapshot, key api.Key) bool {
+	old, current := before.state.Get(key), r.sent.state.Get(key)
+	if isEnabled(old) != isEnabled(current) {
+		return true
+	}
+	return key.Name == r.sent.peer.Name && (old == nil || current == nil || !maps.Equal(old.Labels, current.Labels))
+}
+
+func (r *Reconciler) planEverything(p *plan, before Snapshot) {
+	for resource := range r.sent.resources() {
+		r.planOne(p, before, resource.Key, resource.Version)
+	}
+	for resource := range before.resources() {
+		if r.sent.state.Get(resource.Key) == nil {
+			r.planOne(p, before, resource.Key, 0)
+		}
+	}
+}
+
+func (r *Reconciler) planOne(p *plan, before Snapshot, key api.Key, revision api.Revision) {
+	held := r.unmappable[key].held
+	if e := before.entry(before.state.Get(key)); e != nil && e.err == nil {
+		held = e.item
+	}
+	delete(r.unmappable, key)
+	wanted := r.itemOf(r.sent.state.Get(key))
+	if failure, failed := r.unmappable[key]; failed {
+		r.unmappable[key] = mapFailure{failure.reason, held}
+		return
+	}
+	if held != nil && (wanted == nil || wanted.ID != held.ID) {
+		p.remove(held.ID, revision)
+	}
+	if wanted != nil && (held == nil || held.Version != wanted.Version) {
+		p.write(wanted, revision)
+	}
+}
+
+// itemOf returns the item that the peer should hold, or nil. It notes a failure.
+func (r *Reconciler) itemOf(resource *api.Resource) *Item {
+	e := r.sent.entry(resource)
+	if e == nil {
+		return nil
+	}
+	if e.err != nil {
+		if r.unmappable == nil {
+			r.unmappable = map[api.Key]mapFailure{}
+		}
+		r.unmappable[resource.Key] = mapFailure{reason: e.err.Error()}
+	}
+	return e.item
+}
+
+// Verify returns an empty delta with the digest of what the peer should hold.
+func (r *Reconciler) Verify() Delta {
+	return Delta{Cursor: r.sent.state.Cursor(), Digest: r.sent.digest()}
+}
+
+// Settle records the peer's verdict on a delta: what is not rejected was taken.
+func (r *Reconciler) Settle(delta Delta, rejected []Rejection) { r.rejected.settle(delta, rejected) }
+
+// Retry returns a delta that presents again all that the peer rejected and does not hold back.
+func (r *Reconciler) Retry() Delta { return r.rejected.retry(r.sent.state.Cursor()) }
+
+// Rejections returns what the peer has rejected and not taken since, in order.
+func (r *Reconciler) Rejections() []Rejection { return r.rejected.list() }
+
+// Failures says, in order, why resources could not be mapped.
+func (r *Reconciler) Failures() []string {
+	var reasons []string
+	for _, failure := range r.unmappable {
+		reasons = append(reasons, failure.reason)
+	}
+	slices.Sort(reasons)
+	return reasons
+}

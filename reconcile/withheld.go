@@ -1,0 +1,109 @@
+package reconcile
+
+import (
+	"strings"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/store"
+)
+
+// IsMeantForZone reports whether a resource on the global is of a kind that a
+// zone gets. Nothing returns to the zone that it came from.
+func IsMeantForZone(state store.Reader, zone string, r *api.Resource) bool {
+	flow := state.Types().Get(r.Type).Flow
+	if IsLocallyOriginated(api.OriginGlobal, r) {
+		return flow.Has(api.FlowDown) && !isPrivateToGlobal(r)
+	}
+	if _, isPolicy := r.Spec.(api.Policy); isPolicy && r.Labels[api.PolicyRoleLabel] != api.RoleProducer {
+		return false
+	}
+	return flow.Has(api.FlowAcross) && r.Zone() != zone
+}
+
+// WithheldBecause says why a zone does not get a resource that is meant for it,
+// or returns "" if it does.
+func WithheldBecause(state store.Reader, zone Peer, r *api.Resource) string {
+	if isSyncDisabled(r) {
+		return "it is labelled " + api.SyncLabel + ": disabled"
+	}
+	if feature := missingFeature(zone.Features, r); feature != "" {
+		return "the zone lacks the feature " + feature
+	}
+	if !addressesZone(state, zone.Name, r) {
+		return "its labels address other zones"
+	}
+	if IsLocallyOriginated(api.OriginGlobal, r) {
+		return ""
+	}
+	if !isEnabled(state.Get(zoneKey(r.Zone()))) {
+		return "it comes from a disabled zone"
+	}
+	if policy, ok := r.Spec.(api.Policy); ok {
+		return producerWithheldBecause(zone.Name, r, policy)
+	}
+	return ""
+}
+
+func missingFeature(has features.Features, r *api.Resource) string {
+	lacks := func(feature string) bool { return !has.HasFeature(feature) }
+	policy, isPolicy := r.Spec.(api.Policy)
+	switch {
+	case isPolicy && r.Source.Peer != "" && lacks(features.ProducerPolicyFlow):
+		return features.ProducerPolicyFlow
+	case isPolicy && policy.Target() == nil && lacks(features.OptionalTopLevelTargetRef):
+		return features.OptionalTopLevelTargetRef
+	case selectsMultiZoneServices(r) && lacks(features.HostnameGeneratorMultiZoneSelector):
+		return features.HostnameGeneratorMultiZoneSelector
+	case isZoneTokenKey(r) && lacks(features.ZoneToken):
+		return features.ZoneToken
+	default:
+		return ""
+	}
+}
+
+func selectsMultiZoneServices(r *api.Resource) bool {
+	generator, ok := r.Spec.(*api.HostnameGenerator)
+	return ok && generator.Selector.MeshMultiZoneService != nil
+}
+
+// producerWithheldBecause checks the role again, so that a label alone does not
+// let one zone configure the traffic of the others.
+func producerWithheldBecause(zone string, r *api.Resource, policy api.Policy) string {
+	if !api.IsProducer(r) {
+		return "it is labelled a producer, but configures more than calls to its own services"
+	}
+	if target := policy.Target(); target != nil && target.Kind == api.KindMeshSubset {
+		if only, ok := target.Tags[api.ZoneLabel]; ok && only != zone {
+			return "it selects proxies of another zone"
+		}
+	}
+	return ""
+}
+
+// addressesZone evaluates the labels that name a resource's recipients.
+func addressesZone(state store.Reader, zone string, r *api.Resource) bool {
+	var hasNames, hasSelector, mismatch bool
+	for key, value := range r.Labels {
+		if name, ok := strings.CutPrefix(key, api.ToZoneLabelPrefix); ok {
+			if hasNames = true; name == zone {
+				return true
+			}
+		}
+		if label, ok := strings.CutPrefix(key, api.ToZonesWithLabelPrefix); ok {
+			record := state.Get(zoneKey(zone))
+			hasSelector = true
+			mismatch = mismatch || record == nil || !api.HasAll(record.Labels, map[string]string{label: value})
+		}
+	}
+	if hasSelector {
+		return !mismatch
+	}
+	return !hasNames
+}
+
+func zoneKey(name string) api.Key { return api.Key{Type: api.ZoneType, Name: name} }
+
+// isEnabled is true for a zone that has no record.
+func isEnabled(zone *api.Resource) bool { return zone == nil || zone.Spec.(*systempb.Zone).IsEnabled() }
