@@ -1,0 +1,219 @@
+package mux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"google.golang.org/grpc"
+	grpcbackoff "google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/kdspb"
+	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/reconcile"
+)
+
+const firstRetry = 50 * time.Millisecond
+
+var errRestart = errors.New("the link was restarted")
+
+// Dialer makes a connection to the global, adding its address and credentials to the options.
+type Dialer func(options ...grpc.DialOption) (*grpc.ClientConn, error)
+
+// ClientConfig sets up a zone's side.
+type ClientConfig struct {
+	Config
+	Zone string
+	Dial Dialer
+	// Admin may be nil: the global then cannot fetch proxies' admin output.
+	Admin AdminHandler
+}
+
+// Client is a zone's side of KDS. It is safe for concurrent use.
+type Client struct {
+	config ClientConfig
+	end    *end
+
+	mu sync.Mutex
+	// current is the link that is up, or nil; last is then what there is to say.
+	current *link
+	last    Status
+}
+
+// NewClient returns a client that is not yet connected.
+func NewClient(config ClientConfig) *Client {
+	c := &Client{
+		config: config, end: newEnd(config.Config, config.Zone, api.FlowUp, api.FlowDown|api.FlowAcross),
+		last: Status{Peer: reconcile.GlobalPeer, Since: time.Now()},
+	}
+	c.end.exportLinks(func() []Status { return []Status{c.Status()} })
+	return c
+}
+
+// Status returns the state of the link.
+func (c *Client) Status() Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		return c.current.currentStatus()
+	}
+	return c.last
+}
+
+// Restart ends the link if it is up, and makes a new one at once.
+func (c *Client) Restart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		c.current.fail(errRestart)
+	}
+}
+
+// Run keeps the link up until ctx ends. It fails only if Dial does.
+func (c *Client) Run(ctx context.Context) error {
+	limits := c.end.Limits
+	delays := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(limits.ReconnectBackoff), backoff.WithMultiplier(2), backoff.WithMaxInterval(limits.MaxBackoff),
+		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))
+	failures := 0
+	for ctx.Err() == nil {
+		// Each link gets a new connection: the old one may be the reason that it failed.
+		conn, err := c.dial()
+		if err != nil {
+			return err
+		}
+		began := time.Now()
+		err = c.runLink(ctx, conn)
+		if errors.Is(err, errRestart) || time.Since(began) > limits.ReconnectBackoff && !errors.Is(err, errStalled) {
+			failures = 0
+			delays.Reset()
+		}
+		delay := firstRetry
+		if failures++; failures > 1 {
+			delay = delays.NextBackOff()
+		}
+		if waitToRetry(ctx, conn, delay) {
+			failures = 0
+			delays.Reset()
+		}
+		_ = conn.Close() // fails only if closed already
+	}
+	return nil
+}
+
+func (c *Client) dial() (*grpc.ClientConn, error) {
+	limits := c.end.Limits
+	return c.config.Dial(
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: limits.Keepalive, Timeout: limits.Keepalive}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.MaxMessageSize)),
+		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: limits.Keepalive, Backoff: grpcbackoff.Config{
+			BaseDelay: 2 * firstRetry, Multiplier: 1.6, Jitter: 0.2, MaxDelay: limits.ReconnectBackoff,
+		}}),
+	)
+}
+
+// waitToRetry waits out the delay. If the global could not be reached at all, it
+// stops as soon as it can be, and reports that.
+func waitToRetry(ctx context.Context, conn *grpc.ClientConn, delay time.Duration) (cameBack bool) {
+	ctx, cancel := context.WithTimeout(ctx, delay)
+	defer cancel()
+	if conn.GetState() == connectivity.TransientFailure {
+		return conn.WaitForStateChange(ctx, connectivity.TransientFailure)
+	}
+	<-ctx.Done()
+	return false
+}
+
+func (c *Client) runLink(ctx context.Context, conn *grpc.ClientConn) error {
+	header := c.end.header()
+	header.Set(clientIDKey, c.config.Zone)
+	l := newLink(metadata.NewOutgoingContext(ctx, header), c.end, reconcile.GlobalPeer)
+	var tasks sync.WaitGroup
+	if err := c.start(l, conn, &tasks); err != nil {
+		l.fail(err)
+	}
+	<-l.ctx.Done()
+	tasks.Wait()
+	cause := l.finish()
+	ended := l.currentStatus()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ctx.Err() == nil && (c.current != nil || ended.Error != c.last.Error) {
+		l.log.Warn("no link to the global; serving what is stored", "reason", ended.Error)
+	}
+	if c.current != nil {
+		c.current, c.last = nil, ended
+	}
+	c.last.Error, c.last.Stalled = ended.Error, ended.Stalled
+	return cause
+}
+
+// start opens the streams of a link and starts the tasks that serve them.
+func (c *Client) start(l *link, conn *grpc.ClientConn, tasks *sync.WaitGroup) error {
+	syncService, globalService := kdspb.NewKDSSyncServiceClient(conn), kdspb.NewGlobalKDSServiceClient(conn)
+	up, err := handshake(l, syncService)
+	if err != nil {
+		return err
+	}
+	down, err := syncService.GlobalToZoneSync(l.ctx)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.current = l
+	c.mu.Unlock()
+	c.end.metrics.links.Inc()
+	l.log.Info("connected to the global")
+
+	run := func(task func() error) {
+		tasks.Go(func() {
+			if err := task(); err != nil {
+				l.fail(err)
+			}
+		})
+	}
+	run(func() error { return runSender(l, up) })
+	run(func() error { return runReceiver(l, down) })
+	if c.end.Features.HasFeature(features.ZonePingHealth) {
+		run(func() error { return c.checkHealth(l.ctx, globalService) })
+	}
+	if c.config.Admin != nil {
+		run(func() error { return c.answerQueries(l.ctx, ConfigDump, globalService.StreamXDSConfigs) })
+		run(func() error { return c.answerQueries(l.ctx, Stats, globalService.StreamStats) })
+		run(func() error { return c.answerQueries(l.ctx, Clusters, globalService.StreamClusters) })
+	}
+	return nil
+}
+
+// handshake opens the upward stream first. On it the global speaks first, so its
+// features are known before the zone subscribes on the other.
+func handshake(l *link, service kdspb.KDSSyncServiceClient) (senderStream, error) {
+	watchdog := l.newWatchdog("the global did not answer")
+	defer watchdog.rest()
+	up, err := service.ZoneToGlobalSync(l.ctx)
+	if err != nil {
+		return nil, err
+	}
+	header, err := up.Header()
+	if err == nil && header == nil {
+		_, err = up.Recv() // the stream has ended, and this says why
+	}
+	if status.Code(err) == codes.Unimplemented {
+		return nil, fmt.Errorf("the peer is no global, or has only the streams of KDS %s; this zone needs the delta streams of KDS %s", previousProtocol, currentProtocol)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.greet(header)
+	return up, checkProtocol(header)
+}

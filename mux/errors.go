@@ -1,0 +1,35 @@
+package mux
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// describeError drops gRPC's wrapping, which tells an operator nothing.
+func describeError(err error) string {
+	if s, ok := status.FromError(err); ok && err != nil {
+		if err = errors.New(s.Message()); s.Code() == codes.Canceled {
+			err = context.Canceled
+		}
+	}
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, context.Canceled):
+		return "the connection was closed"
+	default:
+		return err.Error()
+	}
+}
+
+// toStatus is how the global ends a stream. It is never OK or Canceled, which a
+// Kuma zone takes for its own shutdown and does not reconnect after.
+func toStatus(err error) error {
+	if code := status.Code(err); code == codes.Unauthenticated || code == codes.PermissionDenied {
+		return err
+	}
+	return status.Error(codes.Unavailable, describeError(err))
+}

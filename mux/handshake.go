@@ -1,0 +1,90 @@
+package mux
+
+import (
+	"cmp"
+	"fmt"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/buildinfo"
+)
+
+// Keys of gRPC metadata and fields of node metadata.
+const (
+	clientIDKey        = "client-id"
+	protocolVersionKey = "kds-version"
+	versionKey         = "version"
+	instanceKey        = "control-plane-id"
+
+	currentProtocol = "v3"
+	// A peer that names no version has this one. It gets the same service: the
+	// two differ only in streams that came before the delta ones.
+	previousProtocol = "v2"
+
+	// What a peer says of itself ends up in status, so its size is bounded.
+	maxPeerText = 128
+)
+
+// header is what this process says in gRPC metadata.
+func (e *end) header() metadata.MD {
+	md := metadata.Pairs(protocolVersionKey, currentProtocol, versionKey, buildinfo.Version())
+	md.Set(features.MetadataKey, e.Features.Names()...)
+	return md
+}
+
+// node says the same in the first request of a stream.
+func (e *end) node() *corev3.Node {
+	var names []*structpb.Value
+	for _, name := range e.Features.Names() {
+		names = append(names, structpb.NewStringValue(name))
+	}
+	object := func(name string, value *structpb.Value) *structpb.Value {
+		return structpb.NewStructValue(&structpb.Struct{Fields: map[string]*structpb.Value{name: value}})
+	}
+	return &corev3.Node{Id: e.nodeID, Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{
+		versionKey:           object("kumaCp", object("version", structpb.NewStringValue(buildinfo.Version()))),
+		"config":             structpb.NewStringValue(""),
+		instanceKey:          structpb.NewStringValue(e.InstanceID),
+		features.MetadataKey: structpb.NewListValue(&structpb.ListValue{Values: names}),
+	}}}
+}
+
+func firstValue(md metadata.MD, key string) string {
+	if values := md.Get(key); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func checkProtocol(md metadata.MD) error {
+	if version := cmp.Or(firstValue(md, protocolVersionKey), previousProtocol); version != currentProtocol && version != previousProtocol {
+		return fmt.Errorf("the peer speaks KDS %.20q; this process speaks %s and %s", version, currentProtocol, previousProtocol)
+	}
+	return nil
+}
+
+// learn adds what a peer says in its node. Kuma names most of its features only there.
+func (l *link) learn(node *corev3.Node) features.Features {
+	fields := node.GetMetadata().GetFields()
+	announced := l.peer.Features.Names()
+	for _, name := range fields[features.MetadataKey].GetListValue().GetValues() {
+		// Batches changes how both streams open, so only gRPC metadata can announce it.
+		if name.GetStringValue() != features.Batches {
+			announced = append(announced, name.GetStringValue())
+		}
+	}
+	shared := l.end.Features.Negotiate(announced...)
+	version := fields[versionKey].GetStructValue().GetFields()["kumaCp"].GetStructValue().GetFields()["version"].GetStringValue()
+	l.update(func(s *Status) {
+		s.Features = shared.Names()
+		s.Version = cmp.Or(clip(version, maxPeerText), s.Version)
+		s.Instance = clip(fields[instanceKey].GetStringValue(), maxPeerText)
+	})
+	return shared
+}
+
+// clip cuts text to a number of characters.
+func clip(text string, limit int) string { return fmt.Sprintf("%.*s", limit, text) }

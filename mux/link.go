@@ -1,0 +1,140 @@
+package mux
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+
+	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/reconcile"
+)
+
+var errStalled = errors.New("stalled")
+
+// link is the pair of streams to one peer. Whatever ends one cancels its context, and so the other.
+type link struct {
+	end *end
+	id  string
+	// peer has the features that gRPC metadata announced.
+	peer reconcile.Peer
+	log  *slog.Logger
+	ctx  context.Context //nolint:containedctx // the link is a lifetime that streams join
+	fail context.CancelCauseFunc
+	// adopted is passed to the peer in the first batch.
+	adopted bool
+
+	mu     sync.Mutex
+	status Status
+}
+
+func newLink(ctx context.Context, e *end, peer string) *link {
+	l := &link{end: e, id: rand.Text(), peer: reconcile.Peer{Name: peer}, log: e.Logger.With("peer", peer), status: Status{Peer: peer}}
+	l.ctx, l.fail = context.WithCancelCause(ctx)
+	return l
+}
+
+// greet takes the peer's gRPC metadata. It comes before the streams run.
+func (l *link) greet(md metadata.MD) {
+	l.peer.Features = l.end.Features.Negotiate(md.Get(features.MetadataKey)...)
+	l.update(func(s *Status) {
+		s.Connected, s.Since, s.LastProgress = true, time.Now(), time.Now()
+		s.Version, s.Features = clip(firstValue(md, versionKey), maxPeerText), l.peer.Features.Names()
+	})
+}
+
+func (l *link) batches() bool { return l.peer.Features.HasFeature(features.Batches) }
+
+func (l *link) update(change func(*Status)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(&l.status)
+}
+
+func (l *link) currentStatus() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.status.clone()
+}
+
+// finish records why the link ended.
+func (l *link) finish() error {
+	cause := context.Cause(l.ctx)
+	l.update(func(s *Status) {
+		s.Connected, s.Since = false, time.Now()
+		s.Error, s.Stalled = clip(describeError(cause), maxReasonLength), errors.Is(cause, errStalled)
+	})
+	return cause
+}
+
+// watchdog ends the link unless it is fed or put to rest in time. It fires on a
+// goroutine of its own, so it also frees a send that blocks.
+type watchdog struct {
+	timer   *time.Timer
+	timeout time.Duration
+	armed   bool
+}
+
+func (l *link) newWatchdog(awaited string) *watchdog {
+	timeout := l.end.Limits.ResponseTimeout
+	return &watchdog{timeout: timeout, armed: true, timer: time.AfterFunc(timeout, func() {
+		l.fail(fmt.Errorf("%w: %s within %s", errStalled, awaited, timeout))
+	})}
+}
+
+func (w *watchdog) feed() {
+	w.armed = true
+	w.timer.Reset(w.timeout)
+}
+
+// arm starts the watchdog, unless it already runs.
+func (w *watchdog) arm() {
+	if !w.armed {
+		w.feed()
+	}
+}
+
+func (w *watchdog) rest() {
+	w.armed = false
+	w.timer.Stop()
+}
+
+// receiveAll reads a stream into a channel until it ends, which ends the link.
+// The buffer holds a message for every type, so that two ends that both write
+// their opening messages cannot block each other.
+func receiveAll[M *request | *response](l *link, receive func() (M, error)) <-chan M {
+	messages := make(chan M, 128)
+	go func() {
+		for {
+			message, err := receive()
+			if errors.Is(err, io.EOF) {
+				err = errors.New("the peer closed a stream")
+			}
+			if err != nil {
+				l.fail(err)
+				return
+			}
+			select {
+			case messages <- message:
+			case <-l.ctx.Done():
+				return
+			}
+		}
+	}()
+	return messages
+}
+
+// sendError hides the EOF of a send on a stream that has ended: the read beside it has the cause.
+func (l *link) sendError(err error) error {
+	if errors.Is(err, io.EOF) {
+		<-l.ctx.Done()
+		return context.Cause(l.ctx)
+	}
+	return err
+}

@@ -1,0 +1,233 @@
+package mux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/reconcile"
+	"github.com/kds-mesh/kds/store"
+)
+
+const (
+	// maxBatchSize bounds what a peer can make this process hold in memory, in bytes.
+	maxBatchSize = 1 << 30
+	// gatherTime is how long the first answers of a peer without batches wait for
+	// those of the other types. An older peer never answers for types that it lacks.
+	gatherTime = 2 * time.Second
+)
+
+type receiverStream interface {
+	Send(*request) error
+	Recv() (*response, error)
+}
+
+// receiver subscribes to a peer and stores what it sends.
+type receiver struct {
+	link     *link
+	stream   receiverStream
+	watchdog *watchdog
+	// resources and insights are committed apart, each to its own store.
+	resources, insights *inbox
+	retired             map[api.Type]map[string]bool
+	rejected            map[reconcile.ItemID]reconcile.Rejection
+	introduced          bool
+	// gathered fires when first answers have waited long enough.
+	gathered <-chan time.Time
+}
+
+// inbox gathers the responses of one batch.
+type inbox struct {
+	types []api.Type
+	batch reconcile.Batch
+	size  int
+	// owed are the responses in the batch that await a verdict.
+	owed []*response
+
+	// For a peer without batches: the types not yet answered, and those whose versions were not listed.
+	awaited, unlisted []api.Type
+	gathering         bool
+}
+
+func runReceiver(l *link, stream receiverStream) error {
+	r := &receiver{
+		link: l, stream: stream, watchdog: l.newWatchdog("the peer did not answer the subscriptions, finish a batch or read"),
+		resources: &inbox{}, insights: &inbox{},
+		retired: map[api.Type]map[string]bool{}, rejected: map[reconcile.ItemID]reconcile.Rejection{},
+	}
+	defer r.watchdog.rest()
+	responses := receiveAll(l, stream.Recv)
+	if err := r.open(); err != nil {
+		return l.sendError(err)
+	}
+	for {
+		var err error
+		select {
+		case <-l.ctx.Done():
+			return context.Cause(l.ctx)
+		case message := <-responses:
+			l.update(func(status *Status) { status.LastProgress = time.Now() })
+			r.watchdog.feed()
+			err = r.handle(message)
+		case <-r.gathered:
+			err = r.commitGathered()
+		}
+		if err != nil {
+			return l.sendError(err)
+		}
+		if r.resources.isSettled() && r.insights.size == 0 {
+			r.watchdog.rest()
+		}
+	}
+}
+
+// isSettled reports whether the peer owes nothing.
+func (in *inbox) isSettled() bool { return in.size == 0 && !in.gathering }
+
+func (r *receiver) open() error {
+	for _, d := range r.link.end.types().All() {
+		if d.Flow.Has(r.link.end.receives) {
+			in := r.inboxFor(d)
+			in.types = append(in.types, d.Type)
+		}
+	}
+	for _, in := range []*inbox{r.resources, r.insights} {
+		if len(in.types) == 0 {
+			continue
+		}
+		// An earlier link's last commit may still be on its way to the disk.
+		if _, err := r.storeOf(in).Update(r.link.ctx, func(store.Tx) error { return nil }); err != nil {
+			return err
+		}
+		if err := r.subscribe(in, false); err != nil {
+			return err
+		}
+	}
+	return r.subscribeToRetired()
+}
+
+func (r *receiver) inboxFor(d *api.Descriptor) *inbox {
+	if d.Insight {
+		return r.insights
+	}
+	return r.resources
+}
+
+func (r *receiver) storeOf(in *inbox) store.Store {
+	if in == r.insights {
+		return r.link.end.Store.Status()
+	}
+	return r.link.end.Store
+}
+
+func (r *receiver) handle(message *response) error {
+	typ := api.Type(message.GetTypeUrl())
+	if _, isRetired := r.retired[typ]; isRetired {
+		return r.countRetired(message)
+	}
+	d := r.link.end.types().Get(typ)
+	if d == nil || !d.Flow.Has(r.link.end.receives) {
+		return fmt.Errorf("the peer sent the type %.80q, which was not asked for", typ)
+	}
+	in := r.inboxFor(d)
+	if err := in.add(message); err != nil {
+		return err
+	}
+	r.link.end.metrics.carried(received, typ, len(message.GetResources())+len(message.GetRemovedResources()))
+	if r.link.batches() {
+		return r.takeBatchPart(in, message)
+	}
+	return r.takeResponse(in, message)
+}
+
+func (in *inbox) add(message *response) error {
+	typ := api.Type(message.GetTypeUrl())
+	in.size += envelopeSize + len(message.GetSystemVersionInfo())
+	for _, resource := range message.GetResources() {
+		item := &reconcile.Item{ID: reconcile.ItemID{Type: typ, Name: resource.GetName()}, Version: resource.GetVersion(), Payload: resource.GetResource()}
+		in.batch.Items, in.size = append(in.batch.Items, item), in.size+itemSize(item)
+	}
+	for _, name := range message.GetRemovedResources() {
+		in.batch.Removed, in.size = append(in.batch.Removed, reconcile.ItemID{Type: typ, Name: name}), in.size+len(name)+entryOverhead
+	}
+	if in.size > maxBatchSize {
+		return fmt.Errorf("the peer's batch is larger than the limit of %d bytes", maxBatchSize)
+	}
+	return nil
+}
+
+func (r *receiver) takeBatchPart(in *inbox, message *response) error {
+	if message.GetSystemVersionInfo() == "" {
+		return nil
+	}
+	mark, err := decodeMark[batchMark](message.GetSystemVersionInfo())
+	switch {
+	case err != nil:
+		return err
+	case mark.More:
+		in.batch.Ties = joinTies(in.batch.Ties, mark.Ties)
+		return nil
+	case mark.List:
+		return r.subscribe(in, true)
+	case in.gathering && !mark.First:
+		return errors.New("the peer sent changes before its first answer")
+	}
+	in.batch.Cursor, in.batch.Digest, in.batch.Ties = mark.Cursor, mark.Digest, append(in.batch.Ties, mark.Ties...)
+	in.batch.First, in.batch.InLineage, in.batch.Adopted = mark.First, mark.InLineage, mark.Adopted
+	in.owed = append(in.owed, message)
+	return r.commit(in)
+}
+
+// takeResponse is for a peer without batches. Its first answers are judged and
+// stored together, so that an empty peer shows as one.
+func (r *receiver) takeResponse(in *inbox, message *response) error {
+	typ := api.Type(message.GetTypeUrl())
+	in.owed = append(in.owed, message)
+	if i := slices.Index(in.awaited, typ); i >= 0 {
+		in.awaited, in.batch.First = slices.Delete(in.awaited, i, i+1), true
+		in.batch.Removed = append(in.batch.Removed, r.missingFromWholeAnswer(in, message)...)
+	}
+	if in.gathering && len(in.awaited) > 0 {
+		r.gathered = time.After(gatherTime)
+		return nil
+	}
+	return r.commit(in)
+}
+
+// missingFromWholeAnswer returns what is held and not in a first answer, if that
+// answer is the whole state rather than the difference from the listed versions.
+func (r *receiver) missingFromWholeAnswer(in *inbox, message *response) []reconcile.ItemID {
+	typ := api.Type(message.GetTypeUrl())
+	missing := reconcile.Held(r.link.end.Store, r.link.peer.Name, []api.Type{typ})
+	whole := slices.Contains(in.unlisted, typ)
+	for _, resource := range message.GetResources() {
+		id := reconcile.ItemID{Type: typ, Name: resource.GetName()}
+		version, isHeld := missing[id]
+		whole = whole || isHeld && version == resource.GetVersion() // the list was ignored
+		delete(missing, id)
+	}
+	for _, name := range message.GetRemovedResources() {
+		delete(missing, reconcile.ItemID{Type: typ, Name: name})
+	}
+	var ids []reconcile.ItemID
+	for id := range missing {
+		if whole {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (r *receiver) commitGathered() error {
+	for _, in := range []*inbox{r.resources, r.insights} {
+		if len(in.owed) > 0 {
+			if err := r.commit(in); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

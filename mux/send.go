@@ -1,0 +1,139 @@
+package mux
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/reconcile"
+)
+
+// sendNext sends an idle lane's next batch, if it has one.
+func (s *sender) sendNext(l *lane) error {
+	if l.start != nil {
+		return s.answerSubscription(l)
+	}
+	began, before := time.Now(), l.reconciler.Revision()
+	delta, reason := l.nextDelta(s.link.batches())
+	if l.reconciler.Revision() != before || reason != reasonEvent {
+		s.link.end.metrics.generated(reason, !delta.IsEmpty(), began)
+		s.noteUnsent(l, l.reconciler.Failures())
+	}
+	if delta.IsEmpty() && delta.Digest == "" {
+		return nil
+	}
+	return s.send(l, delta, reason, batchMark{})
+}
+
+func (s *sender) answerSubscription(l *lane) error {
+	began, start := time.Now(), l.start
+	mark := batchMark{First: true, InLineage: s.link.end.Store.InLineage(start.mark.Cursor), Adopted: s.link.adopted}
+	var delta reconcile.Delta
+	if start.mark.Digest == "" {
+		delta = l.reconciler.Start(start.held)
+	} else {
+		var resumed bool
+		delta, resumed = l.reconciler.Resume(start.mark.Cursor, start.mark.Digest)
+		mark.List = !resumed
+	}
+	s.link.end.metrics.generated(reasonSubscribe, !delta.IsEmpty(), began)
+	if obstacles := s.obstaclesToWholeAnswer(l, delta); len(obstacles) > 0 {
+		s.noteUnsent(l, obstacles)
+		return nil // tried again at the next change
+	}
+	s.noteUnsent(l, l.reconciler.Failures())
+	if drift := len(delta.Items) + len(delta.Removed) - l.knownRejections; l.afterRefresh && drift > 0 {
+		s.link.log.Warn("a refresh found drift and repairs it", "resources", drift)
+		s.link.end.metrics.drift.Add(float64(drift))
+	}
+	l.start = nil
+	return s.send(l, delta, reasonSubscribe, mark)
+}
+
+// obstaclesToWholeAnswer is for a peer without batches, which deletes whatever a
+// first answer lacks. It gets all of it or none.
+func (s *sender) obstaclesToWholeAnswer(l *lane, delta reconcile.Delta) []string {
+	if s.link.batches() {
+		return nil
+	}
+	obstacles := l.reconciler.Failures()
+	limit := s.link.end.Limits.MaxMessageSize
+	if chunks := pack(delta, l.types, limit); len(chunks.responses) > 1 || chunks.size > limit {
+		obstacles = append(obstacles, fmt.Sprintf("its %d items exceed the message limit of %d bytes, and the peer cannot take them in parts", len(delta.Items), limit))
+	}
+	for i, obstacle := range obstacles {
+		obstacles[i] = fmt.Sprintf("no %s is sent: %s", l.types[0], obstacle)
+	}
+	return obstacles
+}
+
+func (s *sender) noteUnsent(l *lane, reasons []string) {
+	if slices.Equal(l.unsent, reasons) {
+		return
+	}
+	for _, reason := range reasons {
+		if !slices.Contains(l.unsent, reason) {
+			s.link.log.Error("cannot send", "reason", reason)
+			s.link.end.metrics.generationErrors.Inc()
+		}
+	}
+	l.unsent, s.lanesChanged = reasons, true
+}
+
+func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchMark) error {
+	limit, batches := s.link.end.Limits.MaxMessageSize, s.link.batches()
+	chunkSize := limit
+	if batches {
+		chunkSize = preferredChunk
+	}
+	sendable, unsendable := withoutOversized(delta, limit)
+	chunks := pack(sendable, l.types, min(chunkSize, limit))
+	l.flight = &flight{delta: delta, reason: reason, pending: map[string]*response{}, rejections: unsendable}
+	if batches {
+		mark.Cursor, mark.Digest, mark.Ties = delta.Cursor, delta.Digest, delta.Ties
+		chunks.addMark(mark)
+	}
+	s.watchdog.arm()
+	for i, r := range chunks.responses {
+		if !batches || i == len(chunks.responses)-1 {
+			s.nonce++
+			r.Nonce, r.ControlPlane = strconv.FormatUint(s.nonce, 10), &corev3.ControlPlane{Identifier: s.link.end.nodeID}
+			l.flight.pending[r.GetNonce()] = r
+		}
+		if err := s.stream.Send(r); err != nil {
+			return err
+		}
+		if len(chunks.responses) > 1 {
+			s.watchdog.feed() // a long answer that moves is not stalled
+		}
+		s.link.end.metrics.carried(sent, api.Type(r.GetTypeUrl()), len(r.GetResources())+len(r.GetRemovedResources()))
+	}
+	s.link.update(func(status *Status) { status.Responses.Sent += uint64(len(l.flight.pending)) })
+	return nil
+}
+
+func (s *sender) takeVerdict(l *lane, r *request) {
+	answered, known := l.flight.pending[r.GetResponseNonce()]
+	if !known {
+		return
+	}
+	delete(l.flight.pending, r.GetResponseNonce())
+	s.watchdog.feed()
+	if nack := r.GetErrorDetail(); nack != nil {
+		l.flight.rejections = append(l.flight.rejections, decodeNack(nack, names(answered))...)
+		s.link.end.metrics.nacks.WithLabelValues(received).Inc()
+		s.link.update(func(status *Status) { status.Responses.Rejected++ })
+		if l.flight.reason != reasonRetry {
+			s.link.log.Warn("the peer rejected resources", "reason", clip(nack.GetMessage(), maxReasonLength))
+		}
+	} else {
+		s.link.update(func(status *Status) { status.Responses.Acknowledged++ })
+	}
+	if len(l.flight.pending) == 0 && l.settle(s.link.end.Limits) {
+		s.lanesChanged = true
+	}
+}

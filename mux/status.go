@@ -1,0 +1,59 @@
+package mux
+
+import (
+	"maps"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/reconcile"
+)
+
+// Status is the state of the current link to one peer, or of the last.
+type Status struct {
+	Peer      string
+	Connected bool
+	// Since is when the link came up or went down.
+	Since time.Time
+	// LastProgress is when the peer last sent anything but a ping.
+	LastProgress time.Time
+	// Error says why the last link ended, or why none can be made.
+	Error string
+	// Stalled is set if the link ended because the peer stopped answering.
+	Stalled bool
+
+	// Version and Instance are what the peer says of itself.
+	Version, Instance string
+	// Features are those that both ends announced.
+	Features []string
+	// Subscribed are the types that the peer gets. Unanswered are those that it
+	// asked for and this process does not send; it keeps what it has of them.
+	Subscribed, Unanswered []api.Type
+
+	// Acknowledged is the revision up to which the peer has answered all that
+	// concerns it. It is meaningful once Synced is set.
+	Acknowledged api.Revision
+	Synced       bool
+	// Received is set once the peer's first answer is stored.
+	Received bool
+	// RejectedByPeer is what the peer did not take, and RejectedHere what this process did not.
+	RejectedByPeer, RejectedHere []reconcile.Rejection
+	// Unsent says what could not be sent at all.
+	Unsent []string
+	// Retired counts, by type, what the peer holds of types that kds has no use for.
+	Retired map[api.Type]int
+	// Responses counts what was sent to the peer.
+	Responses Counts
+	// LastHealthCheck is zero if the peer has made none.
+	LastHealthCheck time.Time
+}
+
+// Counts are of batches or, with a peer that has none, of responses.
+type Counts struct {
+	Sent, Acknowledged, Rejected uint64
+}
+
+// clone copies the map. The slices are replaced, never changed, so they can be shared.
+func (s Status) clone() Status {
+	s.Retired = maps.Clone(s.Retired)
+	return s
+}
