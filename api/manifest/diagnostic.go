@@ -22,7 +22,7 @@ type Diagnostic struct {
 	File string
 	// Line and Column count from 1. They are 0 for a problem with the whole file.
 	Line, Column int
-	// Resource is zero if the document could not be identified.
+	// Resource is zero if the document could not be parsed.
 	Resource api.Key
 	// Excerpt is the line itself. It is empty if the document may hold a secret.
 	Excerpt string

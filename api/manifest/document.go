@@ -34,7 +34,7 @@ func (d *Document) diagnose(f finding) Diagnostic {
 }
 
 func (r *Reader) readDocument(from *source, root *node) {
-	if r.errorCount >= MaxErrors {
+	if r.hasStopped() {
 		return
 	}
 	if root.size() > MaxDocumentSize {
@@ -43,7 +43,9 @@ func (r *Reader) readDocument(from *source, root *node) {
 	}
 	document := &Document{source: from, root: root}
 	if failure := r.identify(document); failure != nil {
-		r.add(document.diagnose(*failure))
+		diagnostic := document.diagnose(*failure)
+		diagnostic.Resource = claimedKey(root)
+		r.add(diagnostic)
 		return
 	}
 	errorsBefore := r.errorCount
@@ -62,6 +64,15 @@ func (r *Reader) readDocument(from *source, root *node) {
 	}
 	r.byKey[document.Resource.Key] = document
 	r.documents = append(r.documents, document)
+}
+
+// claimedKey is what a document of an unknown type calls itself.
+func claimedKey(root *node) api.Key {
+	return api.Key{
+		Type: api.Type(cmp.Or(root.get("kind").str(), root.get("type").str())),
+		Mesh: root.get("mesh").str(),
+		Name: cmp.Or(root.get("metadata").get("name").str(), root.get("name").str()),
+	}
 }
 
 // identify finds the document's form and type.

@@ -42,6 +42,8 @@ type Options struct {
 	WarnOfUnknownFields bool
 	// Variables fill {{ name }} placeholders.
 	Variables map[string]string
+	// ReadToEnd goes on past MaxErrors, for a caller that uses the valid resources whatever the errors.
+	ReadToEnd bool
 }
 
 // Reader collects resources and diagnostics from any number of inputs.
@@ -131,7 +133,7 @@ func (r *Reader) Read(name string, input io.Reader) error {
 		return nil
 	}
 	for parsed := range parse(name, r.fillVariables(text)) {
-		if r.errorCount >= MaxErrors {
+		if r.hasStopped() {
 			break
 		}
 		if parsed.failure != nil {
@@ -153,15 +155,17 @@ func (r *Reader) addSyntaxError(from *source, failure *syntaxError) {
 	r.add(from.diagnose(failure.position, api.Problem{Reason: reason, Severity: api.Invalid}))
 }
 
+func (r *Reader) hasStopped() bool { return r.errorCount >= MaxErrors && !r.options.ReadToEnd }
+
 func (r *Reader) add(diagnostic Diagnostic) {
-	if r.errorCount >= MaxErrors {
+	if r.hasStopped() {
 		return
 	}
 	r.diagnostics = append(r.diagnostics, diagnostic)
 	if diagnostic.Severity != api.Invalid {
 		return
 	}
-	if r.errorCount++; r.errorCount == MaxErrors {
+	if r.errorCount++; r.hasStopped() {
 		r.diagnostics = append(r.diagnostics, Diagnostic{File: diagnostic.File, Problem: api.Problem{
 			Reason: fmt.Sprintf("stopped after %d errors", MaxErrors), Severity: api.Warning,
 		}})

@@ -1,0 +1,146 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+)
+
+// collectionPath is that of all meshes if mesh is empty.
+func (c *Client) collectionPath(typ api.Type, mesh string) (string, error) {
+	d := c.types.Get(typ)
+	switch {
+	case d == nil || d.Plural == "":
+		return "", fmt.Errorf("the API has no path for the type %s", typ)
+	case d.MeshScoped && mesh != "":
+		return "/meshes/" + url.PathEscape(mesh) + "/" + d.Plural, nil
+	default:
+		return "/" + d.Plural, nil
+	}
+}
+
+func (c *Client) itemPath(key api.Key) (string, error) {
+	if key.Name == "" || key.Name == "." || key.Name == ".." {
+		return "", fmt.Errorf("%q is not a name", key.Name)
+	}
+	path, err := c.collectionPath(key.Type, key.Mesh)
+	return path + "/" + url.PathEscape(key.Name), err
+}
+
+// ApplyOptions change how Apply writes.
+type ApplyOptions struct {
+	// AllowUnenforced takes security settings that only Kuma zones enforce.
+	AllowUnenforced bool
+}
+
+// Apply creates or replaces resources in one transaction: all of them, or none.
+func (c *Client) Apply(ctx context.Context, resources []*api.Resource, options ApplyOptions) (rest.Applied, error) {
+	forms := make([]json.RawMessage, len(resources))
+	for i, resource := range resources {
+		d := c.types.Get(resource.Type)
+		if d == nil {
+			return rest.Applied{}, fmt.Errorf("unknown type %q", resource.Type)
+		}
+		var err error
+		if forms[i], err = d.Marshal(resource); err != nil {
+			return rest.Applied{}, err
+		}
+	}
+	body, err := json.Marshal(forms)
+	if err != nil {
+		return rest.Applied{}, err
+	}
+	query := url.Values{"allowUnenforced": {strconv.FormatBool(options.AllowUnenforced)}}
+	return fetch[rest.Applied](ctx, c, call{method: http.MethodPost, path: "/_apply", query: query, body: body})
+}
+
+// Get returns one resource by its stored name.
+func (c *Client) Get(ctx context.Context, key api.Key) (*api.Resource, error) {
+	path, err := c.itemPath(key)
+	if err != nil {
+		return nil, err
+	}
+	body, _, err := c.do(ctx, get(path))
+	if err != nil {
+		return nil, err
+	}
+	return c.types.Unmarshal(body)
+}
+
+// ListOptions narrow a List.
+type ListOptions struct {
+	// Mesh is empty for all meshes.
+	Mesh         string
+	Labels       map[string]string
+	NameContains string
+}
+
+// Listing is all the pages of a list.
+type Listing struct {
+	Resources []*api.Resource
+	// Withheld counts those that only an admin may read.
+	Withheld int
+}
+
+// List returns the resources of a type, by mesh and name.
+func (c *Client) List(ctx context.Context, typ api.Type, options ListOptions) (Listing, error) {
+	path, err := c.collectionPath(typ, options.Mesh)
+	if err != nil {
+		return Listing{}, err
+	}
+	query := url.Values{"size": {"1000"}, "name": {options.NameContains}}
+	for key, value := range options.Labels {
+		query.Set("filter[labels."+key+"]", value)
+	}
+	var listing Listing
+	for {
+		page, err := fetch[rest.List](ctx, c, call{method: http.MethodGet, path: path, query: query})
+		if err != nil {
+			return Listing{}, err
+		}
+		for _, item := range page.Items {
+			resource, err := c.types.Unmarshal(item)
+			if err != nil {
+				return Listing{}, err
+			}
+			listing.Resources = append(listing.Resources, resource)
+		}
+		if listing.Withheld = page.Withheld; page.Next == nil {
+			return listing, nil
+		}
+		next, err := url.Parse(*page.Next)
+		if err != nil {
+			return Listing{}, err
+		}
+		query.Set("offset", next.Query().Get("offset"))
+	}
+}
+
+// Deletion is the outcome of a Delete.
+type Deletion struct {
+	Revision api.Revision `json:"revision"`
+	// Warnings tell what went with the resource.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Delete removes one resource by its stored name.
+func (c *Client) Delete(ctx context.Context, key api.Key) (Deletion, error) {
+	path, err := c.itemPath(key)
+	if err != nil {
+		return Deletion{}, err
+	}
+	body, header, err := c.do(ctx, call{method: http.MethodDelete, path: path})
+	if err != nil {
+		return Deletion{}, err
+	}
+	var written rest.Written
+	revision, _ := strconv.ParseUint(header.Get(rest.RevisionHeader), 10, 64) // Kuma sends none
+	err = json.Unmarshal(body, &written)
+	return Deletion{Revision: api.Revision(revision), Warnings: written.Warnings}, err
+}

@@ -1,0 +1,241 @@
+// Package auth issues and checks the tokens of users and zones, says what each
+// may do, and keeps the audit log.
+//
+// A token is a JWT signed with Ed25519. The keys and the list of issued tokens
+// live in a record of the store, so they are in no resource and never sync.
+package auth
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/store"
+)
+
+const recordName = "tokens"
+
+// Why a token is refused. None quotes the token.
+var (
+	ErrMalformed = errors.New("the token is malformed, or was not issued here")
+	ErrExpired   = errors.New("the token has expired")
+	ErrRevoked   = errors.New("the token is revoked")
+	ErrNoSuchID  = errors.New("no unexpired token has this id")
+)
+
+type claims struct {
+	jwt.RegisteredClaims
+	rest.Grant
+}
+
+// ledger is the record in the store. It is replaced, never changed.
+type ledger struct {
+	// Keys are oldest first; the last one signs.
+	Keys   []signingKey `json:"keys"`
+	Tokens []rest.Token `json:"tokens"`
+}
+
+type signingKey struct {
+	ID   string `json:"id"`
+	Seed []byte `json:"seed"`
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+func newSigningKey() signingKey {
+	key := signingKey{ID: newID(), Seed: make([]byte, ed25519.SeedSize)}
+	_, _ = rand.Read(key.Seed) // never fails
+	return key
+}
+
+// Keyring is safe for concurrent use.
+type Keyring struct {
+	store store.Store
+	// writing orders the changes to the ledger.
+	writing sync.Mutex
+
+	mu     sync.Mutex
+	ledger ledger
+	// watched maps the contexts of live streams to their tokens.
+	watched map[*context.CancelCauseFunc]rest.Token
+}
+
+// OpenKeyring loads the keyring, or makes one at the first start.
+func OpenKeyring(ctx context.Context, s store.Store) (*Keyring, error) {
+	k := &Keyring{store: s, watched: map[*context.CancelCauseFunc]rest.Token{}}
+	if stored := s.Snapshot().Record(recordName); stored != nil {
+		if json.Unmarshal(stored, &k.ledger) != nil {
+			return nil, errors.New("the store's signing keys are unreadable")
+		}
+		return k, nil
+	}
+	_, err := k.Rotate(ctx, false)
+	return k, err
+}
+
+func (k *Keyring) current() ledger {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.ledger
+}
+
+// change makes an edit durable, and then ends the streams that it has made invalid.
+func (k *Keyring) change(ctx context.Context, edit func(*ledger) error) error {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	next := ledger{Keys: slices.Clone(k.current().Keys), Tokens: k.Tokens()}
+	if err := edit(&next); err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if _, err := k.store.Update(ctx, func(tx store.Tx) error { tx.SetRecord(recordName, encoded); return nil }); err != nil {
+		return err
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.ledger = next
+	revoked := next.revokedIDs()
+	for cancel, token := range k.watched {
+		if revoked[token.ID] || next.key(token.Key) == nil {
+			(*cancel)(ErrRevoked)
+		}
+	}
+	return nil
+}
+
+func (l ledger) key(id string) ed25519.PrivateKey {
+	for _, key := range l.Keys {
+		if key.ID == id {
+			return ed25519.NewKeyFromSeed(key.Seed)
+		}
+	}
+	return nil
+}
+
+func (l ledger) revokedIDs() map[string]bool {
+	ids := map[string]bool{}
+	for _, token := range l.Tokens {
+		if token.Revoked {
+			ids[token.ID] = true
+		}
+	}
+	return ids
+}
+
+// Tokens lists the tokens that have not expired, oldest first.
+func (k *Keyring) Tokens() []rest.Token {
+	return slices.DeleteFunc(slices.Clone(k.current().Tokens), func(t rest.Token) bool { return time.Now().After(t.Expires) })
+}
+
+// Issue makes a token.
+func (k *Keyring) Issue(ctx context.Context, grant rest.Grant, validFor time.Duration) (rest.IssuedToken, error) {
+	// A JWT counts whole seconds, and a token is never shorter-lived than was asked.
+	expires := time.Now().Add(validFor + time.Second - 1).Truncate(time.Second).UTC()
+	issued := rest.IssuedToken{Token: rest.Token{ID: newID(), Grant: grant, Expires: expires}}
+	err := k.change(ctx, func(l *ledger) (err error) {
+		issued.Key = l.Keys[len(l.Keys)-1].ID
+		token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, claims{jwt.RegisteredClaims{ID: issued.ID, ExpiresAt: jwt.NewNumericDate(expires)}, grant})
+		token.Header["kid"] = issued.Key
+		issued.Secret, err = token.SignedString(l.key(issued.Key))
+		l.Tokens = append(l.Tokens, issued.Token)
+		return err
+	})
+	return issued, err
+}
+
+// Revoke makes one token invalid.
+func (k *Keyring) Revoke(ctx context.Context, id string) error {
+	return k.change(ctx, func(l *ledger) error {
+		i := slices.IndexFunc(l.Tokens, func(t rest.Token) bool { return t.ID == id })
+		if i < 0 {
+			return ErrNoSuchID
+		}
+		l.Tokens[i].Revoked = true
+		return nil
+	})
+}
+
+// Rotate signs further tokens with a new key. An old key stays for as long as a
+// token of it is valid, unless revokeOld is set.
+func (k *Keyring) Rotate(ctx context.Context, revokeOld bool) (rest.Rotation, error) {
+	key := newSigningKey()
+	rotation := rest.Rotation{Key: key.ID}
+	err := k.change(ctx, func(l *ledger) error {
+		needed := map[string]bool{}
+		for i, token := range l.Tokens {
+			if !token.Revoked && revokeOld {
+				l.Tokens[i].Revoked = true
+				rotation.Revoked++
+			}
+			needed[token.Key] = needed[token.Key] || !l.Tokens[i].Revoked
+		}
+		l.Keys = append(slices.DeleteFunc(l.Keys, func(old signingKey) bool { return !needed[old.ID] }), key)
+		return nil
+	})
+	return rotation, err
+}
+
+// Verify returns what a valid token allows.
+func (k *Keyring) Verify(secret string) (rest.Token, error) {
+	state := k.current()
+	var content claims
+	var keyID string
+	_, err := jwt.ParseWithClaims(secret, &content, func(token *jwt.Token) (any, error) {
+		keyID, _ = token.Header["kid"].(string)
+		if key := state.key(keyID); key != nil {
+			return key.Public(), nil
+		}
+		return nil, ErrMalformed
+	}, jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithExpirationRequired())
+	switch {
+	case state.revokedIDs()[content.ID]:
+		return rest.Token{}, ErrRevoked
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return rest.Token{}, ErrExpired
+	case err != nil:
+		return rest.Token{}, ErrMalformed
+	}
+	return rest.Token{ID: content.ID, Grant: content.Grant, Key: keyID, Expires: content.ExpiresAt.Time}, nil
+}
+
+// VerifyZone checks the token of a zone. The context that it returns ends with
+// ctx, or when the token expires or is revoked.
+func (k *Keyring) VerifyZone(ctx context.Context, secret, zone string) (context.Context, error) {
+	token, err := k.Verify(secret)
+	switch {
+	case err != nil:
+		return nil, err
+	case token.Role != rest.RoleZone:
+		return nil, errors.New("the token is a user's, not a zone's")
+	case token.Name != zone:
+		return nil, fmt.Errorf("the token is for zone %s, not %s", token.Name, zone)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	expiry := time.AfterFunc(time.Until(token.Expires), func() { cancel(ErrExpired) })
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.watched[&cancel] = token
+	if k.ledger.revokedIDs()[token.ID] || k.ledger.key(token.Key) == nil {
+		cancel(ErrRevoked) // since Verify
+	}
+	context.AfterFunc(ctx, func() {
+		expiry.Stop()
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.watched, &cancel)
+	})
+	return ctx, nil
+}

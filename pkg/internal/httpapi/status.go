@@ -1,0 +1,81 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/auth"
+)
+
+const maxWait = 5 * time.Minute
+
+type linkInput struct {
+	Zone string `path:"zone"`
+}
+
+type proxiesInput struct {
+	Mesh string `doc:"Absent means all" query:"mesh"`
+}
+
+type behindInput struct {
+	Revision uint64 `path:"revision"`
+	Timeout  string `doc:"How long to wait, up to 5m; 0s if absent" query:"timeout"`
+}
+
+func items[T rest.Link | rest.Proxy | rest.Token](list []T) *body[rest.Items[T]] {
+	return &body[rest.Items[T]]{rest.Items[T]{Items: append([]T{}, list...)}}
+}
+
+func (s *server) addStatusRoutes() {
+	register(s, route{method: http.MethodGet, path: "/_links", summary: "The state of each zone's link", access: reader},
+		func(context.Context, *none) (*body[rest.Items[rest.Link]], error) { return items(s.Role.Links()), nil })
+	register(s, route{method: http.MethodGet, path: "/_links/{zone}", summary: "One link, and what did not get across it", access: reader}, s.link)
+	register(s, route{method: http.MethodPost, path: "/_links/{zone}/adopt", summary: "Accept the deletions and overwrites that are held", access: admin}, s.adopt)
+	register(s, route{method: http.MethodGet, path: "/_proxies", summary: "The state of each proxy", access: reader},
+		func(_ context.Context, in *proxiesInput) (*body[rest.Items[rest.Proxy]], error) {
+			return items(s.Role.Proxies(in.Mesh)), s.checkMesh(in.Mesh)
+		})
+	register(s, route{method: http.MethodGet, path: "/_revisions/{revision}/behind", access: reader,
+		summary: "Wait for a zone's connected proxies to acknowledge a revision, and list those that have not"}, s.behind)
+}
+
+func (s *server) link(_ context.Context, in *linkInput) (*body[rest.Link], error) {
+	link, found := s.Role.Link(in.Zone)
+	if !found {
+		return nil, failure(http.StatusNotFound, "there is no zone %.100q here", in.Zone)
+	}
+	return &body[rest.Link]{link}, nil
+}
+
+func (s *server) adopt(ctx context.Context, in *linkInput) (*body[rest.Written], error) {
+	if _, err := s.link(ctx, in); err != nil {
+		return nil, err
+	}
+	if err := s.Role.Adopt(ctx, in.Zone); err != nil {
+		return nil, failure(http.StatusConflict, "%v", err)
+	}
+	s.Audit.Record(ctx, auth.EventWrite, callerOf(ctx).actor, slog.String("resource", "zone/"+in.Zone), slog.String("outcome", "adopted"))
+	return &body[rest.Written]{}, nil
+}
+
+func (s *server) behind(ctx context.Context, in *behindInput) (*body[rest.Items[rest.Proxy]], error) {
+	timeout, err := time.ParseDuration(cmp.Or(in.Timeout, "0s"))
+	if err != nil || timeout < 0 || timeout > maxWait {
+		return nil, failure(http.StatusBadRequest, "timeout must be a duration from 0s to %s", maxWait)
+	}
+	if head := s.Store.Snapshot().Cursor().Revision; api.Revision(in.Revision) > head {
+		return nil, failure(http.StatusNotFound, "the newest revision here is %d", head)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	proxies, err := s.Role.ProxiesBehind(ctx, api.Revision(in.Revision))
+	if err != nil {
+		return nil, failure(http.StatusBadRequest, "%v", err)
+	}
+	return items(proxies), nil
+}

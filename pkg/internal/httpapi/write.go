@@ -1,0 +1,140 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
+	"github.com/kds-mesh/kds/store"
+)
+
+type writeInput struct {
+	Place
+	AllowUnenforced bool   `doc:"Take security settings that only Kuma zones enforce"                query:"allowUnenforced"`
+	Validate        string `doc:"strict, or warn to drop unknown fields with a warning" enum:"strict,warn" query:"validate"`
+	RawBody         []byte `contentType:"application/yaml"`
+}
+
+type written struct {
+	Status   int
+	Revision api.Revision `header:"Kds-Revision"`
+	Body     rest.Written
+}
+
+// parse reads a body as kdsctl reads a file.
+func (s *server) parse(in *writeInput) (*manifest.Reader, error) {
+	body := manifest.NewReader(s.types, manifest.Options{Mesh: in.mesh, WarnOfUnknownFields: in.Validate == "warn"})
+	if err := body.Read("body", bytes.NewReader(in.RawBody)); err != nil {
+		return nil, err
+	}
+	if body.ErrorCount() == 0 && len(body.Documents()) == 0 {
+		return nil, failure(http.StatusBadRequest, "the body holds no resource")
+	}
+	if body.ErrorCount() == 0 {
+		return body, nil
+	}
+	invalid := failure(http.StatusBadRequest, "the body is invalid, and nothing was written")
+	for _, diagnostic := range body.Diagnostics() {
+		if diagnostic.Severity == api.Invalid {
+			invalid.InvalidParameters = append(invalid.InvalidParameters, violationOf(diagnostic))
+		}
+	}
+	return nil, invalid
+}
+
+func (s *server) options(ctx context.Context) writes.Options {
+	return writes.Options{Authorize: func(r *api.Resource) error { return auth.MayWrite(callerOf(ctx).Grant, r) }}
+}
+
+func (s *server) write(ctx context.Context, method string, body *manifest.Reader, allowUnenforced bool) (rest.Applied, error) {
+	var resources []*api.Resource
+	for _, document := range body.Documents() {
+		resources = append(resources, document.Resource)
+	}
+	options := s.options(ctx)
+	options.AllowUnenforced = allowUnenforced
+	revision, results, err := s.Writer.Apply(ctx, resources, options)
+	if err := s.record(ctx, method, revision, results, err); err != nil {
+		return rest.Applied{}, err
+	}
+	warnings := map[api.Key][]rest.Violation{}
+	for _, diagnostic := range body.Diagnostics() {
+		warnings[diagnostic.Resource] = append(warnings[diagnostic.Resource], rest.Violation{Field: diagnostic.Field, Reason: diagnostic.Reason})
+	}
+	applied := rest.Applied{Revision: revision}
+	for _, result := range results {
+		for _, warning := range result.Warnings {
+			warnings[result.Key] = append(warnings[result.Key], rest.Violation{Field: warning.Field, Reason: warning.Reason})
+		}
+		applied.Results = append(applied.Results, rest.Result{Key: result.Key, Outcome: string(result.Outcome), Warnings: warnings[result.Key]})
+	}
+	return applied, nil
+}
+
+// record audits the outcome of a write, and returns its error as an answer.
+func (s *server) record(ctx context.Context, method string, revision api.Revision, results []writes.Result, err error) error {
+	if err != nil {
+		answer := s.writeFailure(err)
+		if answer.Status == http.StatusForbidden {
+			return s.deny(ctx, method, answer)
+		}
+		return answer
+	}
+	for _, result := range results {
+		if result.Outcome != store.Unchanged {
+			s.Audit.Record(ctx, auth.EventWrite, callerOf(ctx).actor,
+				slog.String("resource", result.Key.String()), slog.String("outcome", string(result.Outcome)), slog.Uint64("revision", uint64(revision)))
+		}
+	}
+	return nil
+}
+
+func (s *server) apply(ctx context.Context, in *writeInput) (*body[rest.Applied], error) {
+	parsed, err := s.parse(in)
+	if err != nil {
+		return nil, err
+	}
+	applied, err := s.write(ctx, http.MethodPost, parsed, in.AllowUnenforced)
+	return &body[rest.Applied]{applied}, err
+}
+
+func (s *server) put(ctx context.Context, d *api.Descriptor, in *writeInput) (*written, error) {
+	parsed, err := s.parse(in)
+	if err != nil {
+		return nil, err
+	}
+	if documents := parsed.Documents(); len(documents) > 1 || documents[0].Resource.Key != in.key(d) {
+		return nil, failure(http.StatusBadRequest, "the body must be one resource, with the type, mesh and name of the URL: %.600s", in.key(d))
+	}
+	applied, err := s.write(ctx, http.MethodPut, parsed, in.AllowUnenforced)
+	if err != nil {
+		return nil, err
+	}
+	answer := &written{Status: http.StatusOK, Revision: applied.Revision}
+	if applied.Results[0].Outcome == string(store.Created) {
+		answer.Status = http.StatusCreated
+	}
+	for _, warning := range applied.Results[0].Warnings {
+		answer.Body.Warnings = append(answer.Body.Warnings, api.Problem{Field: warning.Field, Reason: warning.Reason}.String())
+	}
+	return answer, nil
+}
+
+func (s *server) delete(ctx context.Context, key api.Key) (*written, error) {
+	revision, results, err := s.Writer.Delete(ctx, key, s.options(ctx))
+	if err := s.record(ctx, http.MethodDelete, revision, results, err); err != nil {
+		return nil, err
+	}
+	answer := &written{Status: http.StatusOK, Revision: revision}
+	if len(results) > 1 {
+		answer.Body.Warnings = []string{fmt.Sprintf("the %d resources that belonged to it were deleted too", len(results)-1)}
+	}
+	return answer, nil
+}

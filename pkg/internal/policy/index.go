@@ -1,0 +1,186 @@
+// Package policy turns a zone's resources into the plain configuration of each
+// proxy: it selects and merges policies by Kuma's rules, and resolves references.
+//
+// Everything that a result was computed from is returned with it as topics, and
+// [Index.Update] says which topics changed. So a change costs work only for the
+// proxies that it concerns. An Index is not safe for concurrent use.
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/inventory"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+	"github.com/kds-mesh/kds/store"
+)
+
+// Topic is something that a result can depend on.
+type Topic struct {
+	subject subject
+	inventory.Term
+}
+
+type subject uint8
+
+const (
+	// theDataplane is one Dataplane, by its stored name.
+	theDataplane subject = iota
+	// dataplanesWith is the Dataplanes of which a term is true.
+	dataplanesWith
+	// protocolOf is the protocol of a service tag.
+	protocolOf
+	// policiesFor is the policies that select by a term, or that may concern any proxy.
+	policiesFor
+	// policiesTo is the mesh-wide policies that name a destination.
+	policiesTo
+	// servicesCalled is the names, labels and ports of the MeshServices with a display name, or of all.
+	servicesCalled
+	// theService is one MeshService, by its stored name.
+	theService
+)
+
+func named(s subject, mesh, name string) Topic {
+	return Topic{s, inventory.Term{Mesh: mesh, Value: name}}
+}
+
+// Index is one snapshot of a zone's store, arranged for look-up.
+type Index struct {
+	state      store.Snapshot
+	dataplanes *inventory.Inventory
+	// filed holds the policies and the MeshServices.
+	filed inventory.Buckets[Topic]
+	// protocols counts the inbounds of each service tag by protocol.
+	protocols map[Topic]map[plain.Protocol]int
+}
+
+// NewIndex returns an empty index.
+func NewIndex() *Index {
+	return &Index{dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{}, protocols: map[Topic]map[plain.Protocol]int{}}
+}
+
+// Update moves the index to a later snapshot, and returns the topics that changed.
+func (x *Index) Update(state store.Snapshot) []Topic {
+	changed := map[Topic]bool{}
+	touch := func(topics ...Topic) {
+		for _, topic := range topics {
+			changed[topic] = true
+		}
+	}
+	for old, current := range store.Diff(x.state, state, api.DataplaneType, api.MeshServiceType, api.MeshHTTPRouteType, api.MeshTimeoutType) {
+		switch r := cmp.Or(current, old); r.Type {
+		case api.DataplaneType:
+			touch(x.replaceDataplane(old, current)...)
+		case api.MeshServiceType:
+			touch(named(theService, r.Mesh, r.Name))
+			if topics := x.refile(old, current, serviceTopics); !resolvesAlike(old, current) {
+				touch(topics...)
+			}
+		default:
+			touch(x.refile(old, current, policyTopics)...)
+		}
+	}
+	x.state = state
+	return slices.Collect(maps.Keys(changed))
+}
+
+func (x *Index) refile(old, current *api.Resource, topicsOf func(*api.Resource) []Topic) []Topic {
+	var before, after []Topic
+	if old != nil {
+		before = topicsOf(old)
+		x.filed.Remove(old, before)
+	}
+	if current != nil {
+		after = topicsOf(current)
+		x.filed.Add(current, after)
+	}
+	return append(before, after...)
+}
+
+func (x *Index) replaceDataplane(old, current *api.Resource) []Topic {
+	x.dataplanes.Replace(old, current)
+	r := cmp.Or(current, old)
+	changed := []Topic{named(theDataplane, r.Mesh, r.Name)}
+	for _, term := range append(inventory.Terms(old), inventory.Terms(current)...) {
+		changed = append(changed, Topic{dataplanesWith, term})
+	}
+	before := map[Topic]plain.Protocol{}
+	x.countProtocols(old, -1, before)
+	x.countProtocols(current, +1, before)
+	for topic, protocol := range before {
+		if x.protocol(topic) != protocol {
+			changed = append(changed, topic)
+		}
+	}
+	return changed
+}
+
+// countProtocols notes in before the protocol of each service at its first change.
+func (x *Index) countProtocols(dataplane *api.Resource, step int, before map[Topic]plain.Protocol) {
+	if dataplane == nil {
+		return
+	}
+	for _, inbound := range dataplane.Spec.(*meshpb.Dataplane).GetNetworking().GetInbound() {
+		topic, protocol := named(protocolOf, dataplane.Mesh, inbound.Service()), plain.ProtocolOf(inbound.AppProtocol())
+		if _, noted := before[topic]; !noted {
+			before[topic] = x.protocol(topic)
+		}
+		if x.protocols[topic] == nil {
+			x.protocols[topic] = map[plain.Protocol]int{}
+		}
+		if x.protocols[topic][protocol] += step; x.protocols[topic][protocol] == 0 {
+			delete(x.protocols[topic], protocol)
+		}
+		if len(x.protocols[topic]) == 0 {
+			delete(x.protocols, topic)
+		}
+	}
+}
+
+// protocol is what all inbounds of a service speak: TCP if they differ, and "" if there are none.
+func (x *Index) protocol(topic Topic) plain.Protocol {
+	if len(x.protocols[topic]) > 1 {
+		return plain.TCP
+	}
+	for protocol := range x.protocols[topic] {
+		return protocol
+	}
+	return ""
+}
+
+func serviceTopics(service *api.Resource) []Topic {
+	return []Topic{named(servicesCalled, service.Mesh, service.DisplayName()), named(servicesCalled, service.Mesh, "")}
+}
+
+// resolvesAlike is true when only a service's state or selector has changed.
+func resolvesAlike(old, current *api.Resource) bool {
+	return old != nil && current != nil && maps.Equal(old.Labels, current.Labels) &&
+		slices.EqualFunc(old.Spec.(*api.MeshService).Ports, current.Spec.(*api.MeshService).Ports, func(a, b api.ServicePort) bool {
+			return a.Name == b.Name && a.Port == b.Port && a.AppProtocol == b.AppProtocol
+		})
+}
+
+// policyTopics files a policy by whom it selects if that narrows anything, or else by what it is to.
+func policyTopics(r *api.Resource) []Topic {
+	policy := r.Spec.(api.Policy)
+	term := selectorTerm(r.Mesh, policy.Target().OrMesh())
+	everywhere := []Topic{{policiesFor, term}}
+	if term.Facet != inventory.Any || len(policy.Destinations()) == 0 || api.ConfiguresInbounds(policy) {
+		return everywhere
+	}
+	var topics []Topic
+	for _, ref := range policy.Destinations() {
+		name := cmp.Or(ref.Name, ref.Labels[api.DisplayNameLabel])
+		if ref.Kind != api.KindMeshService || name == "" {
+			return everywhere
+		}
+		topics = append(topics, named(policiesTo, r.Mesh, name))
+		if old, ok := parseOldName(name); ok {
+			topics = append(topics, named(policiesTo, r.Mesh, old.name))
+		}
+	}
+	return topics
+}

@@ -1,0 +1,58 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kds-mesh/kds/pkg/internal/httpapi"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
+)
+
+const (
+	headerTimeout   = 10 * time.Second
+	idleTimeout     = 2 * time.Minute
+	shutdownTimeout = 5 * time.Second
+)
+
+// Serve runs the API and the given tasks until ctx ends or one of them fails, and waits for all to stop.
+func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.Writer, tasks ...func(context.Context) error) error {
+	handler, err := httpapi.New(httpapi.Config{
+		Role: role, Store: p.Store, Writer: writer, Keyring: p.Keyring, Audit: p.Audit, CA: p.Authority.PEM(),
+		TrustLoopback: !p.RequireToken, InstanceID: p.InstanceID, Metrics: p.Metrics, Logger: p.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, task := range tasks {
+		group.Go(func() error { return task(ctx) })
+	}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx }, // so that a request that waits ends with the process
+		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelDebug),
+	}
+	group.Go(func() error {
+		if err := server.Serve(newDualListener(p.APIListener, p.TLS)); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		p.Logger.Info("stopping")
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+	return group.Wait()
+}

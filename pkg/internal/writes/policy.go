@@ -1,0 +1,57 @@
+package writes
+
+import (
+	"fmt"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/reconcile"
+)
+
+const useLabels = "use labels: {" + api.DisplayNameLabel + ": %s}"
+
+// admitPolicy warns of what is valid in itself but will not work from here.
+func (a *admission) admitPolicy(mesh *api.Resource) {
+	r := a.resource
+	if r.Labels[api.PolicyRoleLabel] == api.RoleProducer && !api.IsProducer(r) {
+		a.refuse(Invalid, "labels."+api.PolicyRoleLabel,
+			"a producer may have only entries under to, each naming a MeshService or MeshHTTPRoute of its own zone and namespace")
+	}
+	if a.here() == api.OriginGlobal {
+		a.warnOfNamesFromGlobal(mesh)
+		return
+	}
+	globals := api.Key{Type: r.Type, Mesh: r.Mesh, Name: reconcile.HashedName(r.Mesh, r.DisplayName(), "", r.Namespace())}
+	if a.tx.Get(globals) != nil && a.tx.Get(r.Key) == nil {
+		a.warn("name", "the global has a %s of this name too; this one is the zone's own, and the two are merged", r.Type)
+	}
+}
+
+// A name resolves in the policy's own zone, and the global has none.
+func (a *admission) warnOfNamesFromGlobal(mesh *api.Resource) {
+	policy := a.resource.Spec.(api.Policy)
+	if target := policy.Target(); target != nil && target.Kind == api.KindDataplane && target.Name != "" {
+		a.warn("spec.targetRef.name", "selects no proxy: from the global, a name does not reach a zone's Dataplane; "+useLabels, target.Name)
+	}
+	generated := mesh != nil && mesh.Spec.(*meshpb.Mesh).GetMeshServices().GetMode() != meshpb.MeshServices_Disabled
+	for i, to := range policy.Destinations() {
+		if to.Kind == api.KindMeshService && to.Name != "" && (generated || to.SectionName != "") {
+			a.warn(fmt.Sprintf("spec.to[%d].targetRef.name", i),
+				"from the global, a name reaches only outbounds that use the service tag; for those with a backendRef, "+useLabels, to.Name)
+		}
+	}
+	route, ok := policy.(*api.MeshHTTPRoute)
+	if !ok {
+		return
+	}
+	for i, to := range route.To {
+		for j, rule := range to.Rules {
+			for k, backend := range rule.Default.BackendRefs {
+				if backend.Kind == api.KindMeshService && backend.Name != "" && (backend.Port != nil || backend.SectionName != "") {
+					a.warn(fmt.Sprintf("spec.to[%d].rules[%d].default.backendRefs[%d].name", i, j, k),
+						"gets no traffic: from the global, a name with a port does not reach a zone's MeshService; "+useLabels, backend.Name)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package xds
+
+import (
+	"slices"
+
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
+)
+
+// xdsType indexes the four types in the order in which a change passes through them.
+type xdsType int
+
+const (
+	cds xdsType = iota
+	eds
+	lds
+	rds
+	typeCount
+)
+
+func (t xdsType) String() string { return [...]string{"CDS", "EDS", "LDS", "RDS"}[t] }
+
+func (t xdsType) url() string {
+	return [...]string{
+		"type.googleapis.com/envoy.config.cluster.v3.Cluster",
+		"type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+		"type.googleapis.com/envoy.config.listener.v3.Listener",
+		"type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+	}[t]
+}
+
+// isWildcard is true for the types of which a proxy gets all; it asks for the others by name.
+func (t xdsType) isWildcard() bool { return t == cds || t == lds }
+
+func typeOf(url string) (xdsType, bool) {
+	for t := range typeCount {
+		if t.url() == url {
+			return t, true
+		}
+	}
+	return 0, false
+}
+
+// sequence numbers the responses of one stream, and is their nonce.
+type sequence uint64
+
+// push is one response.
+type push struct {
+	typ     xdsType
+	nonce   sequence
+	changed []*envoy.Resource
+	removed []string
+	// all is every resource of a wildcard type, which is what state-of-the-world sends.
+	all []*envoy.Resource
+}
+
+// slot is what is known of one resource in the proxy.
+type slot struct {
+	// accepted is the last version that the proxy acknowledged on this stream.
+	accepted *envoy.Resource
+	// unsure is the versions sent since. A NACK is no rollback, so it may run any of them.
+	unsure []*envoy.Resource
+	// inherited is set while the proxy may hold a version from before this stream.
+	inherited          bool
+	sentAt, acceptedAt sequence
+
+	// For the named types: the version that was rejected when sent alone, and
+	// whether the resource was one of several in a rejected response.
+	rejected string
+	suspect  bool
+}
+
+// holds reports whether the proxy is known to run exactly this version.
+func (s *slot) holds(resource *envoy.Resource) bool {
+	return s != nil && s.accepted != nil && s.accepted.Version == resource.Version && len(s.unsure) == 0
+}
+
+// latest is the version that was sent last, or nil.
+func (s *slot) latest() *envoy.Resource {
+	if len(s.unsure) > 0 {
+		return s.unsure[len(s.unsure)-1]
+	}
+	return s.accepted
+}
+
+// channel is the state of one type. It has one response in flight at a time, so
+// each verdict is about one response and a frozen proxy costs no queue.
+type channel struct {
+	subscribed, answered bool
+	// slots holds what was sent of a wildcard type, and what is subscribed of a named one.
+	slots    map[string]*slot
+	inFlight *push
+	// rejectedChange identifies the last rejected response of a wildcard type.
+	rejectedChange string
+	// nack is Envoy's text for as long as something is rejected.
+	nack string
+}
+
+func (c *channel) start(p *push) {
+	c.inFlight, c.answered = p, true
+	for _, resource := range p.changed {
+		s := c.slots[resource.Name]
+		if s == nil {
+			s = &slot{}
+			c.slots[resource.Name] = s
+		}
+		s.unsure = append(slices.DeleteFunc(s.unsure, func(r *envoy.Resource) bool { return r.Version == resource.Version }), resource)
+		s.sentAt = p.nonce
+	}
+}
+
+func (c *channel) accept() {
+	p := c.inFlight
+	c.inFlight, c.rejectedChange = nil, ""
+	for _, resource := range p.changed {
+		// A name that was given up and asked for again has a new slot, which this is not about.
+		if s := c.slots[resource.Name]; s != nil && s.sentAt == p.nonce {
+			*s = slot{accepted: resource, sentAt: p.nonce, acceptedAt: p.nonce, rejected: s.rejected}
+		}
+	}
+	for _, name := range p.removed {
+		delete(c.slots, name)
+	}
+}
+
+func (c *channel) reject(text string) {
+	p := c.inFlight
+	c.inFlight, c.nack = nil, text
+	if p.typ.isWildcard() {
+		c.rejectedChange = changeID(p.changed)
+		// Envoy applies the removals of most responses that it rejects, but not of all.
+		for _, name := range p.removed {
+			c.slots[name].accepted, c.slots[name].inherited = nil, false
+		}
+		return
+	}
+	for _, resource := range p.changed {
+		if s := c.slots[resource.Name]; s == nil {
+			continue
+		} else if s.suspect = len(p.changed) > 1; !s.suspect {
+			s.rejected = resource.Version
+		}
+	}
+}
+
+func changeID(resources []*envoy.Resource) string {
+	id := "+"
+	for _, resource := range resources {
+		id += resource.Version
+	}
+	return id
+}

@@ -1,0 +1,98 @@
+// Package xds serves a zone's Envoys over ADS, delta and state-of-the-world.
+//
+// One goroutine follows the store and marks what each change makes stale. Each
+// stream has a goroutine that rebuilds its own configuration when woken and steps
+// a machine, which holds the order that drops no request. No send happens under a
+// lock, so a proxy that stops reading delays nobody else.
+package xds
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
+)
+
+// Config sets up a Server.
+type Config struct {
+	Store store.Store
+	// ClusterLinger is how long a cluster stays after the last route has left it.
+	ClusterLinger time.Duration
+	// OnConnection is told when a registered proxy connects, and when it disconnects.
+	OnConnection func(ProxyStatus)
+	Logger       *slog.Logger
+	Registerer   prometheus.Registerer
+}
+
+// Server is safe for concurrent use.
+type Server struct {
+	config  Config
+	metrics *metrics
+
+	mu      sync.Mutex
+	catalog *catalog
+	// streams holds the connections of each proxy, oldest first.
+	streams map[api.Key][]*stream
+	// pending is the streams that are not live.
+	pending map[*stream]bool
+	// progress is closed when that may have changed. It is nil while nobody waits.
+	progress chan struct{}
+}
+
+// NewServer returns a server that already knows the whole store, so it can never
+// take "not loaded" for "empty".
+func NewServer(config Config) *Server {
+	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}}
+	s.metrics = newMetrics(config.Registerer, s.Proxies)
+	s.update(config.Store.Snapshot())
+	return s
+}
+
+// Serve serves proxies on listener until ctx ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := grpc.NewServer(
+		grpc.MaxRecvMsgSize(16<<20),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	)
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, &service{server: s})
+	following, cancel := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	follower.Go(func() {
+		defer server.Stop()
+		for following.Err() == nil {
+			state := s.config.Store.Snapshot()
+			s.update(state)
+			select {
+			case <-state.Next():
+			case <-following.Done():
+			}
+		}
+	})
+	err := server.Serve(listener)
+	cancel()
+	follower.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) update(state store.Snapshot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Any revision since the last update may be the one that concerns a stream.
+	first := s.catalog.revision + 1
+	s.catalog.update(state, func(affected *stream) { s.markStale(affected, first) })
+	s.signalProgress()
+}

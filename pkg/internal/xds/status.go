@@ -1,0 +1,153 @@
+package xds
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+)
+
+// ProxyStatus is the state of one connection of a proxy.
+type ProxyStatus struct {
+	Key       api.Key
+	StreamID  string
+	Transport string
+	Connected bool
+	Since     time.Time
+	// EnvoyVersion is what the proxy says of itself.
+	EnvoyVersion string
+	// Admin is the proxy's own address with the admin port that it named, or zero.
+	Admin netip.AddrPort
+	// Registered is false while there is no Dataplane for the proxy.
+	Registered bool
+	// Live means that the proxy has acknowledged all that follows from the store.
+	Live bool
+	// RejectedType and Rejection are Envoy's outstanding NACK.
+	RejectedType, Rejection string
+	// BuildError says why the proxy is left on an older configuration.
+	BuildError string
+	Problems   []string
+}
+
+// IsStuck reports whether waiting will not make the proxy live.
+func (p ProxyStatus) IsStuck() bool { return p.Rejection != "" || p.BuildError != "" }
+
+func (s *stream) logNewProblems(problems []string) {
+	for _, problem := range problems {
+		if !slices.Contains(s.status.Problems, problem) {
+			s.log.Warn("part of the configuration is left out", "reason", problem)
+		}
+	}
+}
+
+// currentStatus needs Server.mu.
+func (s *stream) currentStatus() ProxyStatus {
+	current := s.status
+	current.Live = current.Registered && s.pendingSince == 0
+	return current
+}
+
+// markStale needs Server.mu.
+func (s *Server) markStale(affected *stream, revision api.Revision) {
+	affected.staleSince = cmp.Or(affected.staleSince, revision)
+	affected.pendingSince = cmp.Or(affected.pendingSince, revision)
+	s.pending[affected] = true
+	select {
+	case affected.wake <- struct{}{}:
+	default:
+	}
+}
+
+// report publishes the outcome of a stream's step.
+func (s *Server) report(from *stream) ProxyStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	typ, rejection := from.machine.rejection()
+	if from.status.RejectedType, from.status.Rejection = "", rejection; rejection != "" {
+		from.status.RejectedType = typ.String()
+	}
+	if !from.status.Registered || from.machine.live && from.status.BuildError == "" {
+		from.pendingSince = from.staleSince
+	} else {
+		from.pendingSince = cmp.Or(from.pendingSince, s.catalog.revision)
+	}
+	if s.pending[from] = true; from.pendingSince == 0 {
+		delete(s.pending, from)
+	}
+	s.signalProgress()
+	return from.currentStatus()
+}
+
+// signalProgress needs Server.mu.
+func (s *Server) signalProgress() {
+	if s.progress != nil {
+		close(s.progress)
+		s.progress = nil
+	}
+}
+
+// Proxies returns the connected proxies by mesh and name, then from the oldest connection.
+func (s *Server) Proxies() []ProxyStatus {
+	s.mu.Lock()
+	var statuses []ProxyStatus
+	for _, streams := range s.streams {
+		for _, connected := range streams {
+			statuses = append(statuses, connected.currentStatus())
+		}
+	}
+	s.mu.Unlock()
+	slices.SortStableFunc(statuses, func(a, b ProxyStatus) int { return a.Key.Compare(b.Key) })
+	return statuses
+}
+
+// Proxy returns the newest connection of a proxy.
+func (s *Server) Proxy(key api.Key) (ProxyStatus, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if streams := s.streams[key]; len(streams) > 0 {
+		return streams[len(streams)-1].currentStatus(), true
+	}
+	return ProxyStatus{}, false
+}
+
+// WaitLive waits until every connected proxy has acknowledged all that follows
+// from a revision, or is stuck. It returns those that have not, and ctx's error
+// if it stopped waiting for that reason.
+func (s *Server) WaitLive(ctx context.Context, revision api.Revision) ([]ProxyStatus, error) {
+	for {
+		behind, progress := s.behind(revision)
+		if progress == nil {
+			return behind, nil
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return behind, ctx.Err()
+		}
+	}
+}
+
+// behind returns a channel to wait on, unless the answer is final.
+func (s *Server) behind(revision api.Revision) ([]ProxyStatus, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	final := s.catalog.revision >= revision
+	var statuses []ProxyStatus
+	for pending := range s.pending {
+		if pending.pendingSince <= revision {
+			statuses = append(statuses, pending.currentStatus())
+			final = final && pending.status.IsStuck() && pending.staleSince == 0
+		}
+	}
+	slices.SortFunc(statuses, func(a, b ProxyStatus) int { return a.Key.Compare(b.Key) })
+	if final {
+		return statuses, nil
+	}
+	if s.progress == nil {
+		s.progress = make(chan struct{})
+	}
+	return statuses, s.progress
+}

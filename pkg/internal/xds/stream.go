@@ -1,0 +1,184 @@
+package xds
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+	"github.com/kds-mesh/kds/pkg/internal/policy"
+)
+
+const (
+	// maxSubscriptions bounds the names of one type that one proxy can make the zone track.
+	maxSubscriptions = 50_000
+	maxNackLength    = 4000
+)
+
+// stream is one proxy's connection. It is the source of its machine.
+type stream struct {
+	server    *Server
+	transport transport
+	key       api.Key
+	log       *slog.Logger
+	wake      chan struct{}
+
+	// Only the stream's own goroutine touches these.
+	machine   *machine
+	target    *envoy.Config
+	addresses map[string]*envoy.Resource
+	announced bool
+
+	// Server.mu guards these.
+	built  product
+	status ProxyStatus
+	// staleSince is the first revision that concerns the proxy and that its machine
+	// has not seen, and pendingSince the first that is not live. 0 is none.
+	staleSince, pendingSince api.Revision
+}
+
+func (s *stream) config() *envoy.Config                    { return s.target }
+func (s *stream) endpoints(cluster string) *envoy.Resource { return s.addresses[cluster] }
+
+func (s *stream) standIn(cluster string) *envoy.Resource {
+	to, ok := plain.ParseDestination(cluster)
+	if !ok {
+		return nil
+	}
+	resource, _ := s.server.catalog.encoder.Cluster(policy.DefaultCluster(to)) // nil if it fails
+	return resource
+}
+
+// run serves the stream from its first request on.
+func (s *stream) run(ctx context.Context, first message) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	requests := make(chan message)
+	go s.readRequests(ctx, requests, fail)
+	err := s.take(first)
+	for err == nil {
+		if err = s.step(); err != nil {
+			break
+		}
+		var due <-chan time.Time
+		if !s.machine.wakeAt.IsZero() {
+			due = time.After(time.Until(s.machine.wakeAt))
+		}
+		select {
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case request := <-requests:
+			err = s.take(request)
+		case <-s.wake:
+		case <-due:
+		}
+	}
+	return err
+}
+
+func (s *stream) readRequests(ctx context.Context, requests chan<- message, fail context.CancelCauseFunc) {
+	for {
+		request, err := s.transport.receive()
+		if err != nil {
+			fail(err)
+			return
+		}
+		select {
+		case requests <- request:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *stream) take(request message) error {
+	if !request.known {
+		s.log.Warn("the proxy asks for a type that kds does not serve", "type", fmt.Sprintf("%.200s", request.typeURL))
+		return nil
+	}
+	if request.nack != nil {
+		request.nack = new(fmt.Sprintf("%.*s", maxNackLength, *request.nack))
+	}
+	if s.machine.receive(request.input, time.Now()) {
+		s.server.metrics.verdict(request.typ, request.nack == nil)
+		if request.nack != nil {
+			s.log.Warn("the proxy rejected its configuration", "type", request.typ, "reason", *request.nack)
+		}
+	}
+	if len(s.machine.channels[request.typ].slots) > maxSubscriptions {
+		return status.Errorf(codes.ResourceExhausted, "a proxy may hold at most %d resources of a type", maxSubscriptions)
+	}
+	return nil
+}
+
+func (s *stream) step() error {
+	if err := s.refresh(); err != nil {
+		return err
+	}
+	pushes := s.machine.advance(s, time.Now())
+	if current := s.server.report(s); s.target != nil && !s.announced {
+		s.announced = true
+		s.server.config.OnConnection(current)
+	}
+	for _, p := range pushes {
+		if err := s.transport.send(p); err != nil {
+			return err
+		}
+		s.server.metrics.responses.WithLabelValues(p.typ.String()).Inc()
+	}
+	return nil
+}
+
+// refresh takes the config and the endpoints of one revision.
+func (s *stream) refresh() error {
+	s.server.mu.Lock()
+	defer s.server.mu.Unlock()
+	catalog := s.server.catalog
+	if s.staleSince = 0; !s.built.fresh {
+		s.rebuild(catalog)
+	}
+	if s.target == nil {
+		return nil
+	}
+	subscribed := s.machine.channels[eds].slots
+	for name := range s.addresses {
+		if subscribed[name] == nil {
+			catalog.releaseEndpoints(s, name)
+			delete(s.addresses, name)
+		}
+	}
+	for name := range subscribed {
+		var err error
+		if s.addresses[name], err = catalog.useEndpoints(s, name); err != nil {
+			return status.Errorf(codes.InvalidArgument, "cannot answer for the endpoints %.200q: %v", name, err)
+		}
+	}
+	return nil
+}
+
+// rebuild keeps the last config if there is no new one to be had.
+func (s *stream) rebuild(catalog *catalog) {
+	proxy, topics := catalog.index.Build(s.key.Mesh, s.key.Name)
+	catalog.watch(&s.built, topics)
+	s.server.metrics.builds.Inc()
+	s.status.Registered, s.status.BuildError = proxy != nil, ""
+	if proxy == nil {
+		s.status.Problems = []string{"there is no Dataplane of this name, so the proxy keeps what it has"}
+		return
+	}
+	s.logNewProblems(proxy.Problems)
+	s.status.Problems = proxy.Problems
+	config, err := catalog.encoder.Config(proxy)
+	if err != nil {
+		s.log.Error("cannot build the configuration; the proxy keeps its last", "error", err)
+		s.status.BuildError = err.Error()
+		return
+	}
+	s.target = config
+}
