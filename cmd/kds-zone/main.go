@@ -1,0 +1,10 @@
+// Command kds-zone runs the control plane of one zone.
+package main
+
+import (
+	"os"
+
+	"github.com/kds-mesh/kds/pkg/cli"
+)
+
+func main() { os.Exit(cli.Zone()) }

@@ -1,0 +1,91 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+)
+
+// failure stands for the version of a request that got no good answer.
+const failure = "failure"
+
+// load is one loop of requests, which counts the answers by version.
+type load struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	mu     sync.Mutex
+	counts map[string]int
+	first  map[string]time.Time
+}
+
+func startLoad(ctx context.Context, frontend netip.AddrPort) *load {
+	l := &load{done: make(chan struct{}), counts: map[string]int{}, first: map[string]time.Time{}}
+	running, cancel := context.WithCancel(ctx)
+	l.cancel = cancel
+	go func() {
+		defer close(l.done)
+		transport := &http.Transport{}
+		defer transport.CloseIdleConnections()
+		for running.Err() == nil {
+			l.count(call(ctx, transport, frontend)) // a stop lets the last request finish
+		}
+	}()
+	return l
+}
+
+// call uses POST, which Go's client does not repeat on its own.
+func call(ctx context.Context, transport *http.Transport, frontend netip.AddrPort) (version string) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+frontend.String(), nil)
+	if err != nil {
+		return failure
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return failure
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		return failure
+	}
+	version, _, _ = strings.Cut(string(answer), " ")
+	return version
+}
+
+func (l *load) count(version string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.counts[version]++; l.counts[version] == 1 {
+		l.first[version] = time.Now()
+	}
+}
+
+// await waits for some answers from a version, and returns the time of the first.
+func (l *load) await(ctx context.Context, version string, answers int) (time.Time, error) {
+	for {
+		l.mu.Lock()
+		counts, first := maps.Clone(l.counts), l.first[version]
+		l.mu.Unlock()
+		if counts[version] >= answers {
+			return first, nil
+		}
+		select {
+		case <-ctx.Done():
+			return first, fmt.Errorf("waiting for %s with the answers %v: %w", version, counts, ctx.Err())
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+func (l *load) stop() map[string]int {
+	l.cancel()
+	<-l.done
+	return l.counts
+}

@@ -1,0 +1,139 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net/http"
+	"net/netip"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/kds-mesh/kds/internal/child"
+)
+
+const (
+	// quietTime covers the requests that callers had routed here before they acknowledged.
+	quietTime   = 500 * time.Millisecond
+	stopTimeout = 5 * time.Second
+)
+
+// FindEnvoy returns the path of the given Envoy, or else of the one on PATH.
+func FindEnvoy(path string) (string, error) {
+	found, err := exec.LookPath(cmp.Or(path, "envoy"))
+	if err != nil {
+		return "", fmt.Errorf("no Envoy: %w; put it on PATH, or name it in KDS_ENVOY or --envoy", err)
+	}
+	return found, nil
+}
+
+type envoyProcess struct {
+	command *exec.Cmd
+	exited  <-chan struct{}
+	admin   netip.AddrPort
+	http    *http.Client
+}
+
+func (s *sidecar) startEnvoy() (*envoyProcess, error) {
+	bootstrap, err := s.Bootstrap(s.Dataplane)
+	if err != nil {
+		return nil, err
+	}
+	e := &envoyProcess{admin: netip.AddrPortFrom(s.AdminIP, s.AdminPort), http: &http.Client{Transport: &http.Transport{}, Timeout: stopTimeout}}
+	if s.AdminIP.IsUnspecified() {
+		e.admin = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), s.AdminPort)
+	}
+	e.command = exec.Command(s.Envoy, "--config-yaml", string(bootstrap), "--disable-hot-restart", "--log-level", "warn", //nolint:noctx // stop ends it
+		"--concurrency", strconv.FormatUint(uint64(s.Concurrency), 10), "--drain-strategy", "immediate",
+		"--drain-time-s", strconv.Itoa(int(math.Ceil(s.DrainTime.Seconds()))))
+	e.command.Stdout, e.command.Stderr = s.EnvoyLog, s.EnvoyLog
+	e.exited, err = child.Start(e.command)
+	return e, err
+}
+
+// exitError is nil while Envoy runs.
+func (e *envoyProcess) exitError() error {
+	select {
+	case <-e.exited:
+		return fmt.Errorf("envoy has stopped by itself: %s", e.command.ProcessState)
+	default:
+		return nil
+	}
+}
+
+func (e *envoyProcess) call(ctx context.Context, method, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+e.admin.String()+path, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := e.http.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s", path, response.Status)
+	}
+	return string(body), err
+}
+
+func (e *envoyProcess) isLive(ctx context.Context) bool {
+	_, err := e.call(ctx, http.MethodGet, "/ready")
+	return err == nil
+}
+
+// activity counts the open requests and TCP connections, and those there have been.
+func (e *envoyProcess) activity(ctx context.Context) (open, total uint64, err error) {
+	stats, err := e.call(ctx, http.MethodGet, `/stats?filter=^(cluster\.(tcp|http).*upstream|http\.(in|out)bound.*downstream)_rq_(active|total)$`)
+	for line := range strings.Lines(stats) {
+		name, digits, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		value, _ := strconv.ParseUint(digits, 10, 64) // these stats are all counts
+		if strings.HasSuffix(name, "_active") {
+			open += value
+		} else {
+			total += value
+		}
+	}
+	return open, total, err
+}
+
+// drain returns when Envoy has been idle for a moment, or after limit.
+func (e *envoyProcess) drain(ctx context.Context, limit time.Duration, log *slog.Logger) error {
+	if _, err := e.call(ctx, http.MethodPost, "/drain_listeners?graceful&inboundonly&skip_exit"); err != nil {
+		return fmt.Errorf("drain: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	lastBusy, lastTotal := time.Now(), uint64(0)
+	err := poll(ctx, func() (bool, error) {
+		open, total, err := e.activity(ctx)
+		if open > 0 || total != lastTotal {
+			lastBusy, lastTotal = time.Now(), total
+		}
+		return err != nil || time.Since(lastBusy) >= quietTime, err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		log.Warn("the drain time is over; what is still open is cut", "drainTime", limit)
+		return nil
+	}
+	return err
+}
+
+func (e *envoyProcess) stop() {
+	e.http.CloseIdleConnections()
+	_ = e.command.Process.Signal(syscall.SIGTERM) // fails only if it has ended
+	select {
+	case <-e.exited:
+	case <-time.After(stopTimeout):
+		_ = e.command.Process.Kill()
+		<-e.exited
+	}
+}

@@ -1,0 +1,224 @@
+// Package sidecar runs one Envoy as a Dataplane of a zone, so that neither its
+// start nor its stop fails a caller's request.
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/client"
+	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/freeport"
+)
+
+const (
+	pollInterval = 25 * time.Millisecond
+	// leaveTimeout bounds each step of a stop that needs the zone, which may be down.
+	leaveTimeout = 5 * time.Second
+)
+
+// Config sets up a sidecar.
+type Config struct {
+	Options
+	Zone      *client.Client
+	Dataplane *api.Resource
+	// Envoy is the path of the program, and EnvoyLog gets its output.
+	Envoy       string
+	EnvoyLog    io.Writer
+	Concurrency uint
+	DrainTime   time.Duration
+	// Timeout bounds the start.
+	Timeout time.Duration
+	Logger  *slog.Logger
+	// OnReady, if set, is called once callers can reach the proxy.
+	OnReady func()
+}
+
+type sidecar struct {
+	Config
+}
+
+// Run serves until ctx ends or Envoy exits. It leaves neither Envoy nor the Dataplane behind.
+func Run(ctx context.Context, config Config) error {
+	s := &sidecar{config}
+	s.Logger = s.Logger.With("proxy", s.Dataplane.Name)
+	var ports freeport.Picker
+	defer ports.Close()
+	if s.AdminPort = s.adminPortOf(s.Dataplane); s.AdminPort == 0 {
+		picked, err := ports.Pick()
+		if err != nil {
+			return err
+		}
+		s.AdminPort = picked.Port()
+	}
+	starting, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	revision, err := s.register(starting)
+	if err != nil {
+		return err
+	}
+	// A stop has to go on after ctx has ended.
+	stopping := context.WithoutCancel(ctx)
+	defer s.deregister(stopping)
+	envoy, err := s.startEnvoy()
+	if err != nil {
+		return err
+	}
+	defer envoy.stop()
+	if err := s.join(starting, envoy, revision); err != nil && ctx.Err() == nil {
+		return err
+	}
+	select {
+	case <-envoy.exited:
+		return envoy.exitError()
+	case <-ctx.Done():
+		s.leave(stopping)
+		s.Logger.Info("draining")
+		return envoy.drain(stopping, s.DrainTime, s.Logger)
+	}
+}
+
+// poll calls try until it is done or fails for good. The error of an expired ctx includes try's last.
+func poll(ctx context.Context, try func() (final bool, err error)) error {
+	var last error
+	for {
+		final, err := try()
+		if final && (err == nil || ctx.Err() == nil) {
+			return err
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(last, ctx.Err())
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// isFinal is false while the zone is starting, down, or still without its mesh.
+func isFinal(err error) bool {
+	refusal, refused := errors.AsType[*rest.Error](err)
+	return err == nil || errors.Is(err, errNotAZone) || refused && refusal.Status != http.StatusNotFound && refusal.Status < http.StatusInternalServerError
+}
+
+func (s *sidecar) isOwn(p rest.Proxy) bool {
+	return p.Mesh == s.Dataplane.Mesh && p.Name == s.Dataplane.Name
+}
+
+// register makes the Dataplane known, but not yet an endpoint.
+func (s *sidecar) register(ctx context.Context) (revision api.Revision, err error) {
+	waiting := false
+	err = poll(ctx, func() (bool, error) {
+		if revision, err = s.tryToRegister(ctx); !isFinal(err) && !waiting {
+			waiting = true
+			s.Logger.Warn("waiting to register", "reason", err)
+		}
+		return isFinal(err), err
+	})
+	return revision, err
+}
+
+func (s *sidecar) tryToRegister(ctx context.Context) (revision api.Revision, err error) {
+	if s.Options, err = s.Locate(ctx, s.Zone); err != nil {
+		return 0, err
+	}
+	proxies, err := s.Zone.Proxies(ctx, s.Dataplane.Mesh)
+	if err != nil {
+		return 0, err
+	}
+	if slices.ContainsFunc(proxies, func(p rest.Proxy) bool { return s.isOwn(p) && p.State != rest.Offline }) {
+		return 0, fmt.Errorf("another Envoy is connected as %s", s.Dataplane.Key)
+	}
+	return s.write(ctx, notReady(s.Dataplane))
+}
+
+func (s *sidecar) write(ctx context.Context, dataplane *api.Resource) (api.Revision, error) {
+	applied, err := s.Zone.Apply(ctx, []*api.Resource{dataplane}, client.ApplyOptions{})
+	return applied.Revision, err
+}
+
+func notReady(dataplane *api.Resource) *api.Resource {
+	spec := proto.CloneOf(dataplane.Spec.(*meshpb.Dataplane))
+	for _, inbound := range spec.GetNetworking().GetInbound() {
+		if inbound.GetState() == meshpb.Inbound_Ready {
+			inbound.State = meshpb.Inbound_NotReady
+		}
+	}
+	dataplane = dataplane.Clone()
+	dataplane.Spec = spec
+	return dataplane
+}
+
+// join makes the proxy an endpoint, once Envoy has its listeners and has rejected none.
+func (s *sidecar) join(ctx context.Context, envoy *envoyProcess, registered api.Revision) error {
+	err := poll(ctx, func() (bool, error) {
+		if err := envoy.exitError(); err != nil {
+			return true, err
+		}
+		isLive := envoy.isLive(ctx)
+		behind, err := s.Zone.ProxiesBehind(ctx, registered, 0)
+		switch i := slices.IndexFunc(behind, s.isOwn); {
+		case i >= 0 && behind[i].Rejection != "":
+			return true, fmt.Errorf("the proxy rejected %s", behind[i].Rejection)
+		case err == nil && (i >= 0 || !isLive):
+			return false, fmt.Errorf("the proxy has not got its configuration from %s", s.XDSAddress)
+		case err == nil:
+			_, err = s.write(ctx, s.Dataplane)
+		}
+		return err == nil, err
+	})
+	if err != nil {
+		return err
+	}
+	s.Logger.Info("the proxy is ready", "admin", envoy.admin)
+	if s.OnReady != nil {
+		s.OnReady()
+	}
+	return nil
+}
+
+// leave returns when the callers have acknowledged that the proxy is no endpoint any more.
+func (s *sidecar) leave(ctx context.Context) {
+	s.Logger.Info("leaving the endpoints")
+	ctx, cancel := context.WithTimeout(ctx, 2*leaveTimeout)
+	defer cancel()
+	var behind []rest.Proxy
+	err := poll(ctx, func() (bool, error) {
+		// Someone may have edited the Dataplane since; that must not be undone under open requests.
+		current, err := s.Zone.Get(ctx, s.Dataplane.Key)
+		if err != nil {
+			return client.HasStatus(err, http.StatusNotFound) || isFinal(err), err
+		}
+		revision, err := s.write(ctx, notReady(current))
+		if err == nil {
+			behind, err = s.Zone.ProxiesBehind(ctx, revision, leaveTimeout)
+		}
+		return isFinal(err), err
+	})
+	if err != nil && !client.HasStatus(err, http.StatusNotFound) {
+		s.Logger.Warn("could not leave the endpoints, so callers may still send requests here", "error", err)
+	}
+	for _, caller := range behind {
+		s.Logger.Warn("a proxy has not acknowledged the change, and may still send requests here", "caller", caller.Name, "state", caller.State)
+	}
+}
+
+func (s *sidecar) deregister(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	defer cancel()
+	if _, err := s.Zone.Delete(ctx, s.Dataplane.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
+		s.Logger.Warn("could not delete the Dataplane; delete it once the zone is back", "error", err)
+	}
+}

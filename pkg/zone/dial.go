@@ -1,0 +1,134 @@
+package zone
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loopback"
+	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/ca"
+)
+
+// globalRoute is how a zone reaches its global.
+type globalRoute struct {
+	zone string
+	// address is HOST:PORT, or "" for a zone that runs alone.
+	address string
+	// tls is nil for plaintext.
+	tls   *tls.Config
+	token string
+}
+
+func (r globalRoute) isAlone() bool { return r.address == "" }
+
+func (c Config) routeToGlobal() (globalRoute, error) {
+	join, err := c.readJoin()
+	if err != nil {
+		return globalRoute{}, err
+	}
+	route := globalRoute{zone: cmp.Or(c.Name, join.Zone), token: join.Token}
+	switch err := api.CheckZoneName(route.zone); {
+	case route.zone == "":
+		return route, errors.New("a zone needs --name, or a join string in --join-file")
+	case err != nil:
+		return route, fmt.Errorf("--name %q: %w", route.zone, err)
+	case join.Zone != "" && join.Zone != route.zone:
+		return route, fmt.Errorf("--name is %s, but the join string is for zone %s", route.zone, join.Zone)
+	}
+	address := cmp.Or(c.Global, join.Global)
+	target, err := url.Parse(address)
+	switch {
+	case address == "" && c.GlobalCAFile != "":
+		return route, errors.New("--global-ca-file needs --global")
+	case address == "":
+		return route, nil
+	case err != nil || target.Port() == "" || target.Hostname() == "" || (target.Scheme != "grpc" && target.Scheme != "grpcs"):
+		return route, fmt.Errorf("--global must be grpc://HOST:PORT or grpcs://HOST:PORT, not %q", address)
+	case target.Scheme == "grpcs":
+		route.tls, err = c.trust(join)
+	case join.Token != "" || c.GlobalCAFile != "":
+		err = errors.New("a join string or --global-ca-file needs a grpcs:// address; grpc:// is plaintext")
+	case !c.Insecure && !loopback.IsHost(target.Hostname()):
+		err = fmt.Errorf("--global %s is plaintext to another machine; use a join string, or pass --insecure", address)
+	}
+	route.address = target.Host
+	return route, err
+}
+
+func (c Config) readJoin() (auth.Join, error) {
+	text, source := []byte(c.Join), "--join"
+	switch {
+	case c.Join != "" && c.JoinFile != "":
+		return auth.Join{}, errors.New("give --join or --join-file, not both")
+	case c.JoinFile != "":
+		var err error
+		if text, err = os.ReadFile(c.JoinFile); err != nil {
+			return auth.Join{}, fmt.Errorf("--join-file: %w", err)
+		}
+		source = c.JoinFile
+	case c.Join == "":
+		return auth.Join{}, nil
+	}
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what cannot be decoded is no join string
+	join, err := auth.ParseJoin(string(text))
+	if err != nil {
+		return join, fmt.Errorf("%s: %w", source, err)
+	}
+	return join, nil
+}
+
+func (c Config) trust(join auth.Join) (config *tls.Config, err error) {
+	config = &tls.Config{MinVersion: tls.VersionTLS12}
+	switch {
+	case c.GlobalCAFile != "":
+		config.RootCAs, err = ca.ReadPool(c.GlobalCAFile)
+	case join.Pin != "":
+		config = ca.PinnedConfig(join.Pin)
+	case join.CA != "":
+		config.RootCAs, err = ca.Pool([]byte(join.CA))
+	}
+	return config, err
+}
+
+// dialer reads the files again for each connection, so a new token needs no restart.
+func (c Config) dialer(route globalRoute, log *slog.Logger) mux.Dialer {
+	c.Name = route.zone
+	return func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+		if fresh, err := c.routeToGlobal(); err != nil {
+			log.Error("keeping the previous credentials", "error", err)
+		} else {
+			route = fresh
+		}
+		transport := insecure.NewCredentials()
+		if route.tls != nil {
+			transport = credentials.NewTLS(route.tls)
+		}
+		if route.token != "" {
+			options = append(options, grpc.WithPerRPCCredentials(bearer(route.token)))
+		}
+		// Passing the name through leaves it to be resolved at each dial, and asks for no service config.
+		return grpc.NewClient("passthrough:///"+route.address, append(options, grpc.WithTransportCredentials(transport))...)
+	}
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return true }

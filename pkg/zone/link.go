@@ -1,0 +1,100 @@
+package zone
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/reconcile"
+	"github.com/kds-mesh/kds/store"
+)
+
+// Process implements httpapi.Role.
+func (z *zone) Process() rest.Process {
+	return rest.Process{Mode: api.OriginZone, Zone: z.name, XDSAddress: z.listener.Addr().String()}
+}
+
+// Join implements httpapi.Role.
+func (z *zone) Join(string) (auth.Join, error) {
+	return auth.Join{}, errors.New("the token of a zone is created on the global")
+}
+
+func (z *zone) summary() (rest.Link, mux.Status) {
+	status := mux.Status{Error: "the zone runs alone: it was given no global"}
+	if z.link != nil {
+		status = z.link.Status()
+	}
+	state := z.Store.Snapshot()
+	link := insight.Link(z.name, status, state.Cursor().Revision)
+	for range state.List(api.DataplaneType, "") {
+		link.Proxies++
+	}
+	return link, status
+}
+
+// Links implements httpapi.Role.
+func (z *zone) Links() []rest.Link {
+	link, _ := z.summary()
+	return []rest.Link{link}
+}
+
+// Link implements httpapi.Role.
+func (z *zone) Link(name string) (rest.Link, bool) {
+	link, status := z.summary()
+	link.RejectedByZone, link.RejectedByGlobal = insight.Verdicts(status.RejectedHere), insight.Verdicts(status.RejectedByPeer)
+	link.Notes = insight.Notes(status, "the global")
+	state := z.Store.Snapshot()
+	for r := range state.From(reconcile.GlobalPeer) {
+		link.Notes = append(link.Notes, unenforcedIn(state, r)...)
+	}
+	return link, name == z.name
+}
+
+// Adopt implements httpapi.Role. It releases what this zone holds; what the global holds is the global's to release.
+func (z *zone) Adopt(ctx context.Context, _ string) error {
+	link, status := z.summary()
+	if here := insight.Link(z.name, mux.Status{Connected: status.Connected, RejectedHere: status.RejectedHere}, 0); here.State != rest.Held {
+		if link.State == rest.Held {
+			return errors.New("it is the global that holds this zone's changes; run the command against the global's API")
+		}
+		return fmt.Errorf("zone %s is %s, and nothing is held", z.name, link.State)
+	}
+	if _, err := z.Store.Update(ctx, func(tx store.Tx) error { reconcile.Adopt(tx, reconcile.GlobalPeer); return nil }); err != nil {
+		return err
+	}
+	z.link.Restart()
+	return nil
+}
+
+// unenforcedIn tells of what a synced resource asks for in vain. Its author was
+// not warned if the global is Kuma's.
+func unenforcedIn(state store.Reader, r *api.Resource) []string {
+	var notes []string
+	for _, problem := range state.Types().Get(r.Type).Validate(r).Of(api.Unenforced) {
+		notes = append(notes, fmt.Sprintf("%s: %s", r.Key, problem))
+	}
+	if unknown := r.UnknownFields(); unknown != nil {
+		notes = append(notes, fmt.Sprintf("%s has a field of a later release, which does nothing here: %v", r.Key, unknown))
+	}
+	return notes
+}
+
+func (z *zone) warningOfUnenforced(callback reconcile.SyncCallback) reconcile.SyncCallback {
+	return func(ctx context.Context, batch reconcile.Batch) error {
+		err := callback(ctx, batch)
+		state := z.Store.Snapshot()
+		for _, item := range batch.Items {
+			if r := state.Copy(batch.Peer.Name, item.ID.Type, item.ID.Name); r != nil && r.Source.Version == item.Version {
+				for _, note := range unenforcedIn(state, r) {
+					z.Logger.Warn("the global sent a setting that has no effect here", "reason", note)
+				}
+			}
+		}
+		return err
+	}
+}

@@ -1,0 +1,125 @@
+package zone
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/xds"
+	"github.com/kds-mesh/kds/store"
+)
+
+func insightKey(dataplane api.Key) api.Key {
+	return api.Key{Type: api.DataplaneInsightType, Mesh: dataplane.Mesh, Name: dataplane.Name}
+}
+
+// Proxies implements httpapi.Role. It lists each connection, and each Dataplane that has none.
+func (z *zone) Proxies(mesh string) []rest.Proxy {
+	var proxies []rest.Proxy
+	connected := map[api.Key]bool{}
+	for _, status := range z.proxies.Proxies() {
+		if mesh == "" || status.Key.Mesh == mesh {
+			connected[status.Key], proxies = true, append(proxies, z.describe(status))
+		}
+	}
+	for dataplane := range z.Store.Snapshot().List(api.DataplaneType, mesh) {
+		if !connected[dataplane.Key] {
+			proxy := insight.Proxy(z.Store, dataplane)
+			proxy.State = rest.Offline
+			proxies = append(proxies, proxy)
+		}
+	}
+	slices.SortStableFunc(proxies, func(a, b rest.Proxy) int { return cmp.Or(cmp.Compare(a.Mesh, b.Mesh), cmp.Compare(a.Name, b.Name)) })
+	return proxies
+}
+
+func (z *zone) describe(status xds.ProxyStatus) rest.Proxy {
+	proxy := rest.Proxy{
+		Mesh: status.Key.Mesh, Name: status.Key.Name, Zone: z.name, State: rest.Pending,
+		Since: status.Since, Envoy: status.EnvoyVersion, Transport: status.Transport, Problems: status.Problems,
+	}
+	if dataplane := z.Store.Snapshot().Get(status.Key); dataplane != nil {
+		proxy.Services = insight.Proxy(z.Store, dataplane).Services
+	}
+	switch {
+	case status.BuildError != "":
+		proxy.State, proxy.Rejection = rest.Rejected, "no configuration can be built: "+status.BuildError
+	case status.Rejection != "":
+		proxy.State, proxy.Rejection = rest.Rejected, status.RejectedType+": "+status.Rejection
+	case status.Live:
+		proxy.State = rest.Synced
+	}
+	return proxy
+}
+
+// ProxiesBehind implements httpapi.Role.
+func (z *zone) ProxiesBehind(ctx context.Context, revision api.Revision) ([]rest.Proxy, error) {
+	behind, err := z.proxies.WaitLive(ctx, revision)
+	if err != nil && len(behind) == 0 {
+		// An empty list would say that the revision is live.
+		return nil, errors.New("the zone has not yet worked out whom the revision concerns; ask again")
+	}
+	var proxies []rest.Proxy
+	for _, status := range behind {
+		proxies = append(proxies, z.describe(status))
+	}
+	return proxies, nil
+}
+
+// CurrentInsight implements httpapi.Role.
+func (z *zone) CurrentInsight(stored *api.Resource) *api.Resource { return stored }
+
+// recordConnection writes an insight only when a proxy comes or goes, so that a
+// change of configuration sends the global nothing per proxy.
+func (z *zone) recordConnection(status xds.ProxyStatus) {
+	_, err := z.Store.Status().Update(context.Background(), func(tx store.Tx) error {
+		dataplane := z.Store.Snapshot().Get(status.Key)
+		if dataplane == nil {
+			return nil
+		}
+		var earlier []*meshpb.Subscription
+		if stored := tx.Get(insightKey(status.Key)); stored != nil {
+			earlier = stored.Spec.(*meshpb.DataplaneInsight).GetSubscriptions()
+		}
+		_, err := tx.Put(&api.Resource{
+			Key: insightKey(status.Key), Labels: dataplane.Labels,
+			Spec: &meshpb.DataplaneInsight{Subscriptions: insight.With(earlier, z.subscription(status, earlier))},
+		})
+		return err
+	})
+	if err != nil {
+		z.Logger.Error("cannot record a proxy's connection", "proxy", status.Key.Name, "error", err)
+	}
+}
+
+func (z *zone) subscription(status xds.ProxyStatus, earlier []*meshpb.Subscription) *meshpb.Subscription {
+	now := timestamppb.New(status.Since)
+	subscription := &meshpb.Subscription{
+		Id: status.StreamID, ControlPlaneInstanceId: z.InstanceID, ConnectTime: now,
+		Status:  &meshpb.Subscription_Status{LastUpdateTime: now, Total: &meshpb.Subscription_Counts{}},
+		Version: &meshpb.Subscription_Version{KumaDp: &meshpb.Subscription_Sidecar{}, Envoy: &meshpb.Subscription_Envoy{Version: status.EnvoyVersion}},
+	}
+	if !status.Connected {
+		subscription.DisconnectTime = now
+	}
+	if i := slices.IndexFunc(earlier, func(s *meshpb.Subscription) bool { return s.GetId() == status.StreamID }); i >= 0 {
+		subscription.ConnectTime = earlier[i].GetConnectTime()
+	}
+	return subscription
+}
+
+func (z *zone) forgetProxy(ctx context.Context, key api.Key) {
+	if key.Type != api.DataplaneType {
+		return
+	}
+	if _, err := z.Store.Status().Update(ctx, func(tx store.Tx) error { tx.Delete(insightKey(key)); return nil }); err != nil {
+		z.Logger.Error("cannot drop the insight of a deleted Dataplane", "proxy", key.Name, "error", err)
+	}
+}

@@ -1,0 +1,142 @@
+// Package zone runs a zone control plane, in kds-zone or in a program of your own.
+package zone
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loopback"
+	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/process"
+	"github.com/kds-mesh/kds/pkg/internal/services"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
+	"github.com/kds-mesh/kds/pkg/internal/xds"
+	"github.com/kds-mesh/kds/reconcile"
+)
+
+// The defaults of Config.
+const (
+	DefaultClusterLinger = 15 * time.Second
+	DefaultServiceGrace  = time.Hour
+)
+
+// Common holds the settings that a global has too.
+type Common = process.Config
+
+// Config sets up a zone. Without Global, Join and JoinFile it runs alone.
+type Config struct {
+	Common
+	// Name may be empty if a join string gives it.
+	Name string
+	// Global is grpc://HOST:PORT or grpcs://HOST:PORT. It overrides the address in a join string.
+	Global string
+	// Join is a join string. JoinFile holds one, and is read again for each connection.
+	Join, JoinFile string
+	// GlobalCAFile verifies a global for which there is no join string, such as Kuma's.
+	GlobalCAFile string
+	// XDSAddress is the HOST:PORT that proxies dial.
+	XDSAddress string
+	// ClusterLinger is how long a proxy keeps a cluster after its last route has left it.
+	ClusterLinger time.Duration
+	// ServiceGrace is how long a generated MeshService outlives its last Dataplane.
+	ServiceGrace time.Duration
+	// OnReady, if set, gets the addresses once they take connections.
+	OnReady func(Addresses)
+}
+
+// Addresses are the HOST:PORT pairs that a zone listens on.
+type Addresses struct {
+	API, XDS string
+}
+
+// base has a name of its own, because Process is a method of the role.
+type base = process.Process
+
+type zone struct {
+	*base
+	name     string
+	listener net.Listener
+	proxies  *xds.Server
+	// link is nil for a zone that runs alone.
+	link *mux.Client
+}
+
+// Run serves until ctx ends, and returns nil after a clean stop.
+func Run(ctx context.Context, config Config) (err error) {
+	route, err := config.routeToGlobal()
+	if err != nil {
+		return err
+	}
+	if _, _, err := net.SplitHostPort(config.XDSAddress); err == nil && !config.Insecure && !loopback.IsAddress(config.XDSAddress) {
+		return fmt.Errorf("--xds-addr %s is not loopback, and the xDS port has no credentials; pass --insecure to serve it anyway", config.XDSAddress)
+	}
+	z := &zone{name: route.zone}
+	if z.base, err = process.Open(ctx, config.Common, "zone "+z.name); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, z.Close()) }()
+	z.Logger = z.Logger.With("zone", z.name)
+	if z.listener, err = z.Listen(ctx, "--xds-addr", config.XDSAddress); err != nil {
+		return err
+	}
+	writer := &writes.Writer{Store: z.Store, Zone: z.name, Alone: route.isAlone(), AllowUnenforced: z.AllowUnenforced, OnDeleted: z.forgetProxy}
+	if err := z.prepareStore(ctx, writer); err != nil {
+		return err
+	}
+	tasks := z.assemble(config, route, writer)
+	addresses := Addresses{API: z.APIListener.Addr().String(), XDS: z.listener.Addr().String()}
+	z.Logger.Info("the zone is ready", "api", addresses.API, "xds", addresses.XDS, "global", cmp.Or(route.address, "none"))
+	if config.OnReady != nil {
+		config.OnReady(addresses)
+	}
+	return z.Serve(ctx, z, writer, tasks...)
+}
+
+func (z *zone) prepareStore(ctx context.Context, writer *writes.Writer) error {
+	if writer.Alone {
+		if err := writer.Seed(ctx); err != nil {
+			return fmt.Errorf("create the default mesh: %w", err)
+		}
+	}
+	return insight.CloseAll(ctx, z.Store, api.DataplaneInsightType, api.DataplaneType)
+}
+
+// assemble makes the parts of the zone, and returns the tasks that run them.
+func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
+	z.proxies = xds.NewServer(xds.Config{
+		Store: z.Store, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
+		OnConnection: z.recordConnection, Logger: z.Logger, Registerer: z.Metrics,
+	})
+	tasks := []func(context.Context) error{
+		func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) },
+		services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger).Run,
+	}
+	if route.isAlone() {
+		return tasks
+	}
+	z.link = mux.NewClient(mux.ClientConfig{
+		Config: z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.warningOfUnenforced(reconcile.ZoneSyncCallback(z.Store))),
+		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput,
+	})
+	writer.BeforeApply = z.awaitFirstSync
+	return append(tasks, z.link.Run)
+}
+
+// awaitFirstSync lets a script start a new zone and write to it at once: the
+// write needs its mesh, which is on its way from the global.
+func (z *zone) awaitFirstSync(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for state := z.Store.Snapshot(); state.Cursor().Revision == 0 && ctx.Err() == nil; state = z.Store.Snapshot() {
+		select {
+		case <-state.Next():
+		case <-ctx.Done():
+		}
+	}
+}
