@@ -1,0 +1,42 @@
+# Tools that the targets need are put into .tools, which git ignores.
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# Runs the rest of a recipe's line with KDS_ENVOY set, fetching Envoy if there is none.
+WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
+
+.PHONY: build demo test bench interop generate check-generated lint clean
+
+build:
+	go build -o bin/ ./cmd/...
+
+demo: build
+	@$(WITH_ENVOY) exec bin/kdsctl demo
+
+test:
+	$(WITH_ENVOY) go test -race -count=1 -timeout 20m ./...
+
+bench: build
+	$(WITH_ENVOY) go run ./e2e/bench -bin bin
+
+interop:
+	@test -n "$(KUMA_BIN)" || { echo "usage: make interop KUMA_BIN=DIR, where DIR holds kuma-cp and kumactl" >&2; exit 2; }
+	$(WITH_ENVOY) KUMA_BIN="$(abspath $(KUMA_BIN))" go test -tags interop -count=1 -timeout 20m -v ./e2e/interop
+
+generate:
+	cd tools && go run ./protogen
+	go generate ./...
+
+check-generated:
+	@tools/check-generated.sh
+
+lint: $(GOLANGCI_LINT)
+	go vet -tags interop ./...
+	$(GOLANGCI_LINT) run ./...
+	cd tools && go vet ./... && ../$(GOLANGCI_LINT) run --config ../.golangci.yml ./...
+
+$(GOLANGCI_LINT):
+	GOBIN="$(abspath $(dir $@))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+clean:
+	rm -rf bin .tools

@@ -1,0 +1,43 @@
+package testbed
+
+import (
+	"regexp"
+	"strconv"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+// Envoy is a running proxy.
+type Envoy struct {
+	*Process
+	// Admin is the URL of its admin port.
+	Admin string
+}
+
+// Envoy starts an Envoy with two workers for a Dataplane of a zone, from the
+// bootstrap that kdsctl prints, and waits until it has its configuration.
+// Transport is "delta" or "sotw".
+func (t *Testbed) Envoy(zone *ControlPlane, name, transport string) *Envoy {
+	GinkgoHelper()
+	port := t.Port()
+	bootstrap := zone.Kdsctl("proxy", "bootstrap", name, "--transport", transport, "--admin-port", strconv.Itoa(port)).OK()
+	envoy := &Envoy{Admin: "http://" + Loopback(port), Process: t.Start(t.EnvoyPath, nil,
+		"-c", File("bootstrap.yaml", bootstrap), "--concurrency", "2", "--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")}
+	Eventually(func() (string, error) { return Fetch(envoy.Admin + "/ready") }).Should(Equal("LIVE\n"))
+	return envoy
+}
+
+// Stat sums the counters and gauges whose name matches a pattern.
+func (e *Envoy) Stat(pattern string) float64 {
+	GinkgoHelper()
+	return sumSamples(e.Admin+"/stats", regexp.MustCompile(pattern+`: \d+\n$`).MatchString)
+}
+
+// Page returns a page of the admin port.
+func (e *Envoy) Page(path string) string {
+	GinkgoHelper()
+	text, err := Fetch(e.Admin + path)
+	Expect(err).NotTo(HaveOccurred())
+	return text
+}

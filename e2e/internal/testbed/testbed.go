@@ -1,0 +1,80 @@
+// Package testbed runs the real programs and real Envoys on loopback, for Ginkgo
+// specs. Whatever a spec starts is stopped when it ends, and a process that has
+// reported a data race or a panic fails it.
+package testbed
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/kds-mesh/kds/internal/freeport"
+)
+
+// Testbed knows where the programs are. One serves a whole suite.
+type Testbed struct {
+	// Root is the checkout, and Bin the folder of the built programs.
+	Root, Bin string
+	EnvoyPath string
+
+	ports freeport.Picker
+}
+
+// Setup builds the programs, with the race detector if the test has it, and finds Envoy. It belongs in BeforeSuite.
+func (t *Testbed) Setup() {
+	GinkgoHelper()
+	// Generous, because a loaded machine is slow; nothing waits this long unless it fails.
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	SetDefaultEventuallyPollingInterval(20 * time.Millisecond)
+	_, thisFile, _, _ := runtime.Caller(0)
+	t.Root = filepath.Join(filepath.Dir(thisFile), "..", "..", "..")
+	t.Bin = GinkgoT().TempDir()
+	build := []string{"build", "-o", t.Bin + string(os.PathSeparator)}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		build = append(build, "-race")
+	}
+	t.output("go", append(build, "./cmd/...")...)
+	t.EnvoyPath = strings.TrimSpace(t.output("tools/find-envoy.sh"))
+}
+
+func (t *Testbed) output(program string, args ...string) string {
+	GinkgoHelper()
+	command := exec.Command(program, args...)
+	command.Dir, command.Stderr = t.Root, GinkgoWriter
+	output, err := command.Output()
+	Expect(err).NotTo(HaveOccurred(), "%s %v", program, args)
+	return string(output)
+}
+
+// Port returns a loopback port that nothing else in the suite gets.
+func (t *Testbed) Port() int {
+	GinkgoHelper()
+	address, err := t.ports.Pick()
+	Expect(err).NotTo(HaveOccurred())
+	return int(address.Port())
+}
+
+// Environment is the test's own without the user's settings of kds, and with Envoy and the programs in reach.
+func (t *Testbed) Environment() []string {
+	own := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "KDS_") })
+	return append(own,
+		"PATH="+t.Bin+string(os.PathListSeparator)+os.Getenv("PATH"), "KDS_ENVOY="+t.EnvoyPath,
+		"KDS_CONTEXTS_FILE="+filepath.Join(t.Bin, "no-contexts.yaml"),
+		"GORACE=atexit_sleep_ms=0") // or every command takes a second
+}
+
+// File writes a file that lasts as long as the spec, and returns its path.
+func File(name, content string) string {
+	GinkgoHelper()
+	path := filepath.Join(GinkgoT().TempDir(), name)
+	Expect(os.WriteFile(path, []byte(content), 0o600)).To(Succeed())
+	return path
+}
