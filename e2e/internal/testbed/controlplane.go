@@ -92,7 +92,7 @@ func Fetch(url string) (string, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", response.Status, body)
+		return "", fmt.Errorf("%s: %s", response.Status, body)
 	}
 	return string(body), err
 }

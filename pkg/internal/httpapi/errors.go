@@ -18,13 +18,30 @@ func failure(status int, format string, args ...any) *rest.Error {
 	return &rest.Error{Type: "/std-errors", Status: status, Title: http.StatusText(status), Detail: detail, Details: detail}
 }
 
+// kumaStatus is for the framework's 422, where Kuma answers 400.
+func kumaStatus(status int) int {
+	if status == http.StatusUnprocessableEntity {
+		return http.StatusBadRequest
+	}
+	return status
+}
+
+type humaContext = huma.Context
+
+// kumaStatuses applies kumaStatus to an answer.
+type kumaStatuses struct {
+	humaContext
+}
+
+func (c kumaStatuses) SetStatus(status int) { c.humaContext.SetStatus(kumaStatus(status)) }
+
 // toKumaError gives the framework's own errors the envelope that kumactl reads.
 func toKumaError(ctx huma.Context, _ string, value any) (any, error) {
 	model, ok := value.(*huma.ErrorModel)
 	if !ok {
 		return value, nil
 	}
-	converted := failure(model.Status, "%s", model.Detail)
+	converted := failure(kumaStatus(model.Status), "%s", model.Detail)
 	if model.Status == http.StatusRequestEntityTooLarge {
 		converted = failure(model.Status, "the body is larger than the limit of %d MiB", ctx.Operation().MaxBodyBytes>>20)
 	}

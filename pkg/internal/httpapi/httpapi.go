@@ -75,6 +75,7 @@ func New(config Config) (http.Handler, error) {
 	description.Transformers = []huma.Transformer{toKumaError}
 	description.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", BearerFormat: "JWT"}}
 	s.huma = humago.New(s.mux, description)
+	s.huma.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) { next(kumaStatuses{ctx}) })
 	for _, file := range []string{"/openapi.json", "/openapi.yaml", "/openapi-3.0.json", "/openapi-3.0.yaml"} {
 		s.access["GET "+file] = reader
 	}

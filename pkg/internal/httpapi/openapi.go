@@ -44,7 +44,7 @@ func (s *server) operation(r route) huma.Operation {
 	}
 	if r.reads != "" {
 		// The manifest reader checks these bodies, so that its errors have lines and suggestions.
-		operation.SkipValidateBody, operation.MaxBodyBytes = true, manifest.MaxInputSize+1
+		operation.SkipValidateBody, operation.MaxBodyBytes = true, manifest.MaxInputSize
 		operation.RequestBody = &huma.RequestBody{Required: true, Content: jsonContent(schemaRef(r.reads))}
 	}
 	if r.returns != "" {

@@ -37,12 +37,14 @@ func Terms(dataplane *api.Resource) []Term {
 		return nil
 	}
 	mesh := dataplane.Mesh
-	terms := []Term{{Mesh: mesh}, {mesh, Name, "", dataplane.Name}}
+	terms := []Term{{Mesh: mesh}, {mesh, Name, "", dataplane.Name}, {mesh, Label, api.DisplayNameLabel, dataplane.DisplayName()}}
 	if dataplane.DisplayName() != dataplane.Name {
 		terms = append(terms, Term{mesh, Name, "", dataplane.DisplayName()})
 	}
 	for key, value := range dataplane.Labels {
-		terms = append(terms, Term{mesh, Label, key, value})
+		if key != api.DisplayNameLabel {
+			terms = append(terms, Term{mesh, Label, key, value})
+		}
 	}
 	for _, tags := range dataplane.Spec.(*meshpb.Dataplane).TagSets() {
 		for key, value := range tags {
@@ -76,6 +78,21 @@ func Narrowest(mesh string, facet Facet, pairs map[string]string) Term {
 func MatchTags(tags, wanted map[string]string) bool {
 	for key, value := range wanted {
 		if found, ok := tags[key]; !ok || (value != "*" && found != value) {
+			return false
+		}
+	}
+	return true
+}
+
+// HasLabels takes an absent display name to be the name, so that one selector
+// finds a resource in its own zone and as a copy in others.
+func HasLabels(r *api.Resource, wanted map[string]string) bool {
+	for key, value := range wanted {
+		found, ok := r.Labels[key]
+		if key == api.DisplayNameLabel {
+			found, ok = r.DisplayName(), true
+		}
+		if !ok || found != value {
 			return false
 		}
 	}

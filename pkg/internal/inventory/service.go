@@ -28,7 +28,7 @@ func (i *Inventory) Members(service *api.Resource) iter.Seq[Member] {
 			return m.Dataplane.Name == selector.DataplaneRef.Name ||
 				m.Dataplane.DisplayName() == selector.DataplaneRef.Name && m.Dataplane.Namespace() == service.Namespace()
 		case selector.DataplaneLabels != nil:
-			return api.HasAll(m.Dataplane.Labels, selector.DataplaneLabels.MatchLabels)
+			return HasLabels(m.Dataplane, selector.DataplaneLabels.MatchLabels)
 		default:
 			return selector.DataplaneTags != nil && MatchTags(m.Inbound.GetTags(), selector.DataplaneTags)
 		}

@@ -92,22 +92,7 @@ func hasProxyType(target api.TargetRef, dataplane *meshpb.Dataplane) bool {
 // owner's own zone and namespace; labels reach further.
 func isNamedBy(ref api.TargetRef, owner, r *api.Resource) bool {
 	if ref.Name == "" {
-		return ref.Namespace == "" && hasLabels(r, ref.Labels)
+		return ref.Namespace == "" && inventory.HasLabels(r, ref.Labels)
 	}
 	return r.Zone() == owner.Zone() && r.DisplayName() == ref.Name && r.Namespace() == cmp.Or(ref.Namespace, owner.Namespace())
-}
-
-// hasLabels takes an absent display name to be the name, so that one selector
-// finds a resource in its own zone and as a copy in others.
-func hasLabels(r *api.Resource, wanted map[string]string) bool {
-	for key, value := range wanted {
-		found, ok := r.Labels[key]
-		if key == api.DisplayNameLabel {
-			found, ok = r.DisplayName(), true
-		}
-		if !ok || found != value {
-			return false
-		}
-	}
-	return true
 }

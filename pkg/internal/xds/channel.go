@@ -86,6 +86,8 @@ func (s *slot) latest() *envoy.Resource {
 // each verdict is about one response and a frozen proxy costs no queue.
 type channel struct {
 	subscribed, answered bool
+	// inheritsUnnamed is set, until the first ACK, if any name may hide a version from before this stream.
+	inheritsUnnamed bool
 	// slots holds what was sent of a wildcard type, and what is subscribed of a named one.
 	slots    map[string]*slot
 	inFlight *push
@@ -100,17 +102,21 @@ func (c *channel) start(p *push) {
 	for _, resource := range p.changed {
 		s := c.slots[resource.Name]
 		if s == nil {
-			s = &slot{}
+			s = &slot{inherited: c.inheritsUnnamed}
 			c.slots[resource.Name] = s
 		}
 		s.unsure = append(slices.DeleteFunc(s.unsure, func(r *envoy.Resource) bool { return r.Version == resource.Version }), resource)
 		s.sentAt = p.nonce
 	}
+	// From now on nothing may count on these. The slots stay until the ACK, because a NACK may not have removed them.
+	for _, name := range p.removed {
+		*c.slots[name] = slot{}
+	}
 }
 
 func (c *channel) accept() {
 	p := c.inFlight
-	c.inFlight, c.rejectedChange = nil, ""
+	c.inFlight, c.rejectedChange, c.inheritsUnnamed = nil, "", false
 	for _, resource := range p.changed {
 		// A name that was given up and asked for again has a new slot, which this is not about.
 		if s := c.slots[resource.Name]; s != nil && s.sentAt == p.nonce {
@@ -127,16 +133,14 @@ func (c *channel) reject(text string) {
 	c.inFlight, c.nack = nil, text
 	if p.typ.isWildcard() {
 		c.rejectedChange = changeID(p.changed)
-		// Envoy applies the removals of most responses that it rejects, but not of all.
-		for _, name := range p.removed {
-			c.slots[name].accepted, c.slots[name].inherited = nil, false
-		}
 		return
 	}
 	for _, resource := range p.changed {
-		if s := c.slots[resource.Name]; s == nil {
+		s := c.slots[resource.Name]
+		if s == nil {
 			continue
-		} else if s.suspect = len(p.changed) > 1; !s.suspect {
+		}
+		if s.suspect = len(p.changed) > 1; !s.suspect {
 			s.rejected = resource.Version
 		}
 	}

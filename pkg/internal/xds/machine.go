@@ -116,6 +116,7 @@ func (m *machine) inherit(first input, now time.Time) {
 	case eds:
 		owner, names, m.awaitInheritanceUntil = cds, first.subscribe, time.Time{}
 	case lds:
+		m.channels[lds].inheritsUnnamed = first.holdsUnnamed
 	default:
 		return
 	}

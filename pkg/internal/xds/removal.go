@@ -63,6 +63,10 @@ func (m *machine) clustersInUse() func(cluster string) bool {
 				if version == nil {
 					continue
 				}
+				// A response may be on its way that answers a subscription which is not yet here.
+				if version.Needs != "" && m.channels[rds].slots[version.Needs] == nil {
+					return everything
+				}
 				for _, cluster := range version.Clusters {
 					named[cluster] = true
 				}

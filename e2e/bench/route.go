@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/kds-mesh/kds/api/rest"
+)
+
+func routeTo(version string) string {
+	return `{type: MeshHTTPRoute, name: shift, spec: {to: [{targetRef: {kind: MeshService, name: backend}, rules: [{matches: [{path: {type: PathPrefix, value: /}}],
+		default: {backendRefs: [{kind: MeshServiceSubset, name: backend, tags: {version: ` + version + `}}]}}]}]}}`
+}
+
+// measureRoute times from the call of apply on the global to the first answer of
+// the new backend through real Envoy. Each route needs a cluster that Envoy does not have.
+func measureRoute(ctx context.Context, settings settings, dir string) (samples, error) {
+	s := &system{settings: settings, dir: dir}
+	defer s.stop()
+	global, frontend, err := s.startSite(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var times samples
+	for i := 1; i <= s.edits; i++ {
+		applied := make(chan error, 1)
+		began := time.Now()
+		go func() { _, err := global.apply(ctx, routeTo(fmt.Sprint("v", i))); applied <- err }()
+		for answer := ""; answer != fmt.Sprint(i%2); {
+			if answer, err = get(ctx, frontend); err != nil {
+				return nil, fmt.Errorf("a request failed: %w", err)
+			}
+		}
+		times = append(times, time.Since(began))
+		if err := <-applied; err != nil {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+// startSite returns a global, and the URL of an outbound in its one zone.
+func (s *system) startSite(ctx context.Context) (*controlPlane, string, error) {
+	global, err := s.startControlPlane(ctx, "kds-global", "--kds-addr")
+	if err != nil {
+		return nil, "", err
+	}
+	if _, err := global.apply(ctx, routeTo("v0")); err != nil {
+		return nil, "", err
+	}
+	token, err := global.CreateToken(ctx, rest.TokenRequest{Grant: rest.Grant{Name: "east", Role: rest.RoleZone}, ValidFor: "1h"})
+	if err != nil {
+		return nil, "", err
+	}
+	zone, err := s.startControlPlane(ctx, "kds-zone", "--xds-addr", "--join", token.Secret)
+	if err != nil {
+		return nil, "", err
+	}
+	outbound, err := s.ports.Pick()
+	if err != nil {
+		return nil, "", err
+	}
+	dataplanes := []string{fmt.Sprintf("{type: Dataplane, name: web, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: backend}}]}}", outbound.Port())}
+	ports := []int{s.startBackend("0"), s.startBackend("1")}
+	for i := range s.edits + 1 {
+		dataplanes = append(dataplanes, fmt.Sprintf(`{type: Dataplane, name: v%d, networking: {address: 127.0.0.1, inbound: [
+			{port: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http, version: v%[1]d}}]}}`, i, ports[i%2]))
+	}
+	if _, err := zone.apply(ctx, dataplanes...); err != nil {
+		return nil, "", err
+	}
+	bootstrap, err := exec.CommandContext(ctx, filepath.Join(s.bin, "kdsctl"), "--api", zone.url, "proxy", "bootstrap", "web").Output()
+	if err != nil {
+		return nil, "", err
+	}
+	if err := s.start(s.envoy, "--config-yaml", string(bootstrap), "--concurrency", "1", "--disable-hot-restart"); err != nil {
+		return nil, "", err
+	}
+	frontend := "http://" + outbound.String()
+	return global, frontend, until(ctx, func() error { _, err := get(ctx, frontend); return err })
+}
+
+func (s *system) startBackend(answer string) int {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) }))
+	s.stops = append(s.stops, server.Close)
+	return server.Listener.Addr().(*net.TCPAddr).Port
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/client"
+	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/internal/child"
+	"github.com/kds-mesh/kds/internal/freeport"
+)
+
+// system is the processes of one measurement.
+type system struct {
+	settings
+	dir   string
+	ports freeport.Picker
+	stops []func()
+}
+
+func (s *system) stop() {
+	for _, stop := range slices.Backward(s.stops) {
+		stop()
+	}
+	s.ports.Close()
+}
+
+func (s *system) start(program string, args ...string) error {
+	command := exec.Command(program, args...)
+	exited, err := child.Start(command)
+	if err == nil {
+		s.stops = append(s.stops, func() { _ = command.Process.Kill(); <-exited })
+	}
+	return err
+}
+
+// controlPlane is a running global or zone. Address is that of KDS or xDS.
+type controlPlane struct {
+	*client.Client
+	url, address string
+}
+
+func (s *system) startControlPlane(ctx context.Context, program, addressFlag string, flags ...string) (*controlPlane, error) {
+	apiAddress, apiErr := s.ports.Pick()
+	address, err := s.ports.Pick()
+	if err := errors.Join(apiErr, err); err != nil {
+		return nil, err
+	}
+	c := &controlPlane{url: "http://" + apiAddress.String(), address: address.String()}
+	if c.Client, err = client.New(c.url, client.Options{}); err != nil {
+		return nil, err
+	}
+	args := append([]string{"run", "--data-dir", filepath.Join(s.dir, program), "--api-addr", apiAddress.String(), addressFlag, c.address}, flags...)
+	if err := s.start(filepath.Join(s.bin, program), args...); err != nil {
+		return nil, err
+	}
+	return c, until(ctx, func() error { _, err := c.Process(ctx); return err })
+}
+
+// until retries a condition for up to a minute.
+func until(ctx context.Context, holds func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for {
+		err := holds()
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func parse(documents ...string) ([]*api.Resource, error) {
+	reader := manifest.NewReader(api.NewTypes(), manifest.Options{})
+	if err := reader.Read("bench", strings.NewReader(strings.Join(documents, "\n---\n"))); err != nil || reader.ErrorCount() > 0 {
+		return nil, fmt.Errorf("invalid resources: %v", reader.Diagnostics())
+	}
+	var resources []*api.Resource
+	for _, document := range reader.Documents() {
+		resources = append(resources, document.Resource)
+	}
+	return resources, nil
+}
+
+// apply returns when the call began, which is after the parsing.
+func (c *controlPlane) apply(ctx context.Context, documents ...string) (time.Time, error) {
+	resources, err := parse(documents...)
+	began := time.Now()
+	if err == nil {
+		_, err = c.Apply(ctx, resources, client.ApplyOptions{})
+	}
+	return began, err
+}
+
+func get(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return string(body), err
+}
+
+func (c *controlPlane) metric(ctx context.Context, name string) (float64, error) {
+	text, err := get(ctx, c.url+"/metrics")
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, name+" "); ok {
+			return strconv.ParseFloat(strings.TrimSpace(value), 64)
+		}
+	}
+	return 0, errors.Join(err, fmt.Errorf("there is no metric %s", name))
+}

@@ -1,0 +1,269 @@
+package xds
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
+)
+
+const linger = 15 * time.Second
+
+// bench joins a machine and a model with queues, so that a test decides what arrives when.
+type bench struct {
+	machine *machine
+	proxy   *model
+	now     time.Time
+	inbox   []*push
+	// sent describes every response so far.
+	sent []string
+
+	target      *envoy.Config
+	generations map[string]int
+}
+
+func newBench(sotw bool) *bench {
+	b := &bench{proxy: newModel(sotw), now: time.Unix(1, 0), generations: map[string]int{}}
+	b.reconnect()
+	return b
+}
+
+func (b *bench) config() *envoy.Config { return b.target }
+
+func (b *bench) endpoints(name string) *envoy.Resource {
+	return &envoy.Resource{Name: name, Version: fmt.Sprint("addresses-", name, b.generations[name])}
+}
+
+func (b *bench) standIn(name string) *envoy.Resource { return cluster(name, "stand-in") }
+
+func cluster(name, edit string) *envoy.Resource {
+	return &envoy.Resource{Name: name, Version: name + edit, Needs: name}
+}
+
+func emptyConfig() *envoy.Config {
+	return &envoy.Config{Clusters: map[string]*envoy.Resource{}, Listeners: map[string]*envoy.Resource{}, Routes: map[string]*envoy.Resource{}}
+}
+
+// route is an HTTP listener whose route names one cluster.
+func route(config *envoy.Config, listener, to string) *envoy.Config {
+	config.Clusters[to] = cluster(to, "")
+	config.Listeners[listener] = &envoy.Resource{Name: listener, Version: listener + "http", Needs: listener}
+	config.Routes[listener] = &envoy.Resource{Name: listener, Version: listener + to, Clusters: []string{to}}
+	return config
+}
+
+func (b *bench) reconnect() {
+	b.machine, b.inbox = newMachine(b.proxy.sotw, linger), nil
+	b.proxy.connect()
+}
+
+func (b *bench) step() {
+	for _, p := range b.machine.advance(b, b.now) {
+		text := p.typ.String()
+		for _, r := range p.changed {
+			text += " " + r.Name
+		}
+		for _, name := range p.removed {
+			text += " -" + name
+		}
+		b.inbox, b.sent = append(b.inbox, p), append(b.sent, text)
+	}
+}
+
+func (b *bench) toProxy() {
+	if len(b.inbox) > 0 {
+		next := b.inbox[0]
+		b.inbox = b.inbox[1:]
+		b.proxy.take(next)
+	}
+}
+
+func (b *bench) toZone() {
+	if len(b.proxy.outbox) > 0 {
+		b.machine.receive(b.proxy.outbox[0], b.now)
+		b.proxy.outbox = b.proxy.outbox[1:]
+		b.step()
+	}
+}
+
+// settle delivers everything, and returns what was sent meanwhile.
+func (b *bench) settle() []string {
+	GinkgoHelper()
+	b.sent = nil
+	b.step()
+	for rounds := 0; len(b.inbox)+len(b.proxy.outbox) > 0; rounds++ {
+		Expect(rounds).To(BeNumerically("<", 1000), "the exchange does not end")
+		b.toZone()
+		b.toProxy()
+		Expect(b.proxy.dangling()).To(Succeed())
+	}
+	return b.sent
+}
+
+func (b *bench) change(target *envoy.Config) []string {
+	GinkgoHelper()
+	b.target = target
+	return b.settle()
+}
+
+func (b *bench) wait(duration time.Duration) []string {
+	GinkgoHelper()
+	b.now = b.now.Add(duration)
+	return b.settle()
+}
+
+func randomConfig(random *rand.Rand, faults bool) *envoy.Config {
+	edit := func() string {
+		if faults && random.IntN(12) == 0 {
+			return "bad"
+		}
+		return []string{"", "", "edited"}[random.IntN(3)]
+	}
+	config := emptyConfig()
+	for _, listener := range []string{"a", "b", "c"} {
+		to := fmt.Sprint("cluster", random.IntN(5))
+		switch random.IntN(4) {
+		case 0:
+			continue
+		case 1:
+			config.Listeners[listener] = &envoy.Resource{Name: listener, Version: listener + "tcp" + to + edit(), Clusters: []string{to}}
+		default:
+			route(config, listener, to).Listeners[listener].Version += edit()
+			config.Routes[listener].Version += edit()
+		}
+		config.Clusters[to] = cluster(to, edit())
+	}
+	return config
+}
+
+func (b *bench) playRandomStep(random *rand.Rand) {
+	switch n := random.IntN(100); {
+	case n < 8:
+		b.target = randomConfig(random, true)
+		b.step()
+	case n < 12:
+		b.generations[fmt.Sprint("cluster", random.IntN(5))]++
+		b.step()
+	case n < 14:
+		b.reconnect()
+	case n < 17:
+		b.proxy.finishDraining()
+	case n < 25 && len(b.proxy.outbox) == 0:
+		b.now = b.now.Add(linger)
+		b.step()
+	case n < 60:
+		b.toProxy()
+	default:
+		b.toZone()
+	}
+}
+
+// seeds is a quick run, and the later seeds that have found a fault. SEEDS sets how many there are.
+func seeds() []uint64 {
+	count, err := strconv.ParseUint(os.Getenv("SEEDS"), 10, 32)
+	if err != nil {
+		count = 800
+	}
+	all := []uint64{11015}
+	for seed := range count {
+		all = append(all, seed)
+	}
+	return all
+}
+
+var _ = DescribeTableSubtree("the machine",
+	func(sotw bool) {
+		var b *bench
+		BeforeEach(func() {
+			b = newBench(sotw)
+			Expect(b.change(route(emptyConfig(), "web", "old"))).To(Equal([]string{"CDS old", "EDS old", "LDS web", "RDS web"}))
+		})
+
+		It("adds, then switches, then removes after a while", func() {
+			Expect(b.change(route(emptyConfig(), "web", "new"))).To(Equal([]string{"CDS new", "EDS new", "RDS web"}))
+			Expect(b.machine.live).To(BeTrue())
+			Expect(b.wait(linger - 1)).To(BeEmpty())
+			Expect(b.wait(1)).To(Equal([]string{"CDS -old"}))
+			Expect(b.machine.wakeAt).To(BeZero())
+		})
+
+		It("sends a changed cluster's endpoints again, and only those", func() {
+			b.change(route(route(emptyConfig(), "web", "old"), "db", "other"))
+			edited := route(route(emptyConfig(), "web", "old"), "db", "other")
+			edited.Clusters["old"] = cluster("old", "edited")
+			Expect(b.change(edited)).To(Equal([]string{"CDS old", "EDS old"}))
+		})
+
+		It("keeps the cluster of a listener that drains", func() {
+			Expect(b.change(emptyConfig())).To(Equal([]string{"LDS -web"}))
+			Expect(b.wait(time.Hour)).To(BeEmpty())
+			b.proxy.finishDraining()
+			b.settle()
+			Expect(b.wait(linger)).To(Equal([]string{"CDS -old"}))
+		})
+
+		It("stops at a rejected cluster, keeps the endpoints current, and goes on with a correction", func() {
+			rejected := route(emptyConfig(), "web", "new")
+			rejected.Clusters["new"] = cluster("new", "bad")
+			Expect(b.change(rejected)).To(Equal([]string{"CDS new"}))
+			Expect(b.machine.rejected).To(BeTrue())
+			b.generations["old"]++
+			Expect(b.wait(time.Hour)).To(Equal([]string{"EDS old"}))
+			Expect(b.change(route(emptyConfig(), "web", "new"))).To(Equal([]string{"CDS new", "EDS new", "RDS web"}))
+			Expect(b.machine.live).To(BeTrue())
+		})
+
+		It("answers for a cluster that warms when the zone restarts, although it is gone", func() {
+			b.target = route(emptyConfig(), "web", "brief")
+			b.step()
+			b.toProxy()
+			b.reconnect()
+			Expect(b.change(route(emptyConfig(), "web", "old"))[0]).To(Equal("EDS brief old"))
+			Expect(b.machine.live).To(BeTrue())
+		})
+
+		It("removes what was deleted while the proxy was away", func() {
+			b.reconnect()
+			b.change(route(emptyConfig(), "db", "new"))
+			b.proxy.finishDraining()
+			b.settle()
+			b.wait(linger)
+			Expect(b.proxy.names(lds)).To(Equal([]string{"db"}))
+			Expect(b.proxy.names(cds)).To(Equal([]string{"new"}))
+		})
+
+		It("leaves no reference dangling under random changes, rejections and reconnects, and converges", func() {
+			for _, seed := range seeds() {
+				b, random := newBench(sotw), rand.New(rand.NewPCG(seed, 0))
+				for range 200 {
+					b.playRandomStep(random)
+					if err := b.proxy.dangling(); err != nil {
+						Fail(fmt.Sprintf("seed %d: %v, after %q", seed, err, b.sent))
+					}
+				}
+				b.change(randomConfig(random, false))
+				for range 3 {
+					b.proxy.finishDraining()
+					b.wait(linger)
+				}
+				Expect(b.machine.live).To(BeTrue(), "seed %d", seed)
+				for t, wanted := range map[xdsType]map[string]*envoy.Resource{cds: b.target.Clusters, lds: b.target.Listeners, rds: b.target.Routes} {
+					Expect(versionsOf(b.proxy.active[t])).To(Equal(versionsOf(wanted)), "seed %d, %s", seed, t)
+				}
+			}
+		})
+
+		It("is watched by a model that does notice a route sent before its cluster", func() {
+			b.proxy.take(&push{typ: rds, changed: []*envoy.Resource{route(emptyConfig(), "web", "new").Routes["web"]}})
+			Expect(b.proxy.dangling()).To(MatchError(ContainSubstring("cluster new")))
+		})
+	},
+	Entry("over delta", false),
+	Entry("over state-of-the-world", true),
+)
