@@ -42,7 +42,7 @@ func (r *Resource) ToWire() (*kdspb.KumaResource, error) {
 }
 
 func (r *Resource) packSpec() (*anypb.Any, error) {
-	if r.UnknownFields() != nil {
+	if r.hasForeignSpec() {
 		return &anypb.Any{Value: r.foreign.json}, nil
 	}
 	return pack(r.Spec)
@@ -61,11 +61,13 @@ func pack(spec Spec) (*anypb.Any, error) {
 // UnknownFields names a JSON field that a peer sent and this release does not
 // know, or returns nil. Such fields are kept and passed on, but do nothing here.
 func (r *Resource) UnknownFields() error {
-	if r.foreign == nil || r.foreign.spec != r.Spec {
+	if !r.hasForeignSpec() {
 		return nil
 	}
 	return r.foreign.unknown
 }
+
+func (r *Resource) hasForeignSpec() bool { return r.foreign != nil && r.foreign.spec == r.Spec }
 
 // FromWire decodes a resource of this type. Fields that it does not know
 // survive a round trip. It does not validate.

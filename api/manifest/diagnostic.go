@@ -73,7 +73,7 @@ type source struct {
 
 func (s *source) line(number int) string {
 	if !s.split {
-		s.split, s.lines, s.secret = true, strings.Split(s.text, "\n"), secretPattern.MatchString(s.text)
+		s.split, s.lines, s.secret = true, strings.Split(s.text, "\n"), len(s.text) > MaxDocumentSize || secretPattern.MatchString(s.text)
 	}
 	if i := number - s.firstLine; i >= 0 && i < len(s.lines) {
 		return s.lines[i]

@@ -148,8 +148,8 @@ func (r *Reader) Read(name string, input io.Reader) error {
 }
 
 func (r *Reader) addSyntaxError(from *source, failure *syntaxError) {
-	reason := failure.reason
-	if placeholder := placeholderPattern.FindStringSubmatch(from.line(failure.line)); placeholder != nil {
+	reason, line := failure.reason, from.line(failure.line)
+	if placeholder := placeholderPattern.FindStringSubmatch(line[:min(len(line), maxExcerptLength)]); placeholder != nil {
 		reason += fmt.Sprintf("; if %s is a variable, set it with -v %s=VALUE", placeholder[0], placeholder[1])
 	}
 	r.add(from.diagnose(failure.position, api.Problem{Reason: reason, Severity: api.Invalid}))

@@ -48,10 +48,11 @@ var _ = Describe("Reader", func() {
 		Entry("as JSON", timeoutJSON),
 		Entry("as JSON indented with tabs", strings.ReplaceAll(timeoutJSON, "{", "{\n\t")),
 		Entry("as JSON after a comment", "# note\n"+timeoutJSON),
+		Entry("as JSON with comment lines", "// note\n"+strings.Replace(timeoutJSON, "{", "{\n  // more\n", 1)),
 		Entry("as a JSON list", "["+timeoutJSON+"]"),
 		Entry("as the API's list", `{"total":1,"items":[`+timeoutJSON+`],"next":null}`),
 		Entry("in flow style", "{type: MeshTimeout, name: slow, spec: {to: [{targetRef: {kind: Mesh}, default: {http: {requestTimeout: 5s}}}]}}"),
-		Entry("in the Kubernetes form", "apiVersion: kuma.io/v1alpha1\nkind: MeshTimeout\nmetadata: {name: slow, uid: x}\n"+timeout[strings.Index(timeout, "spec"):]),
+		Entry("in the Kubernetes form", "apiVersion: kuma.io/v1alpha1\nkind: MeshTimeout\nmetadata: {name: slow, uid: x}\n"+strings.TrimPrefix(timeout, "type: MeshTimeout\nname: slow\n")),
 	)
 
 	It("reads many documents of mixed forms", func() {
@@ -158,6 +159,7 @@ var _ = Describe("bad input", func() {
 		Entry("broken JSON", "{\"type\": \"Mesh\",\n \"name\": \"a\"", "in.yaml:2:13: invalid JSON: it ends before"),
 		Entry("a field in JSON", "{\"type\": \"Mesh\",\n \"name\": \"a\", \"mtsl\": {}}", `in.yaml:2:15: unknown field "mtsl"; did you mean "mtls"?`),
 		Entry("a tab", "type: Mesh\nlabels:\n\ta: b", "in.yaml:3:1: invalid YAML: a tab cannot indent"),
+		Entry("a no-break space", "type:\u00a0Mesh\nname: a", "in.yaml:1:1: invalid YAML: there is a no-break space"),
 		Entry("Latin-1", "type: Mesh\n# caf\xe9\n", "in.yaml:2:1: this is not UTF-8 text"),
 		Entry("plain words", "hello", "in.yaml:1:1: a resource must be an object, not a string"),
 	)
@@ -197,6 +199,7 @@ var _ = Describe("bad input", func() {
 		Entry("nested block style", func() string { return strings.Repeat("- ", 10_000) + "x" }, "limit of 64 levels"),
 		Entry("alias expansion", func() string { return bomb }, "limit of 10000 values"),
 		Entry("keys", func() string { return strings.Repeat("a: b\n", 10_001) }, "at most 10000 keys"),
+		Entry("list items", func() string { return "a:\n" + strings.Repeat("-\n", 400_000) }, "at most 10000 keys and list items"),
 	)
 
 	It("stops collecting errors at the limit", func() {

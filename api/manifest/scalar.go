@@ -21,27 +21,48 @@ import (
 // scalarJSON returns n as the JSON of a scalar shape. Its errors quote the
 // value only where the shape cannot hold a secret.
 func scalarJSON(n *node, s *shape.Shape) ([]byte, error) {
-	switch isText := n.kind == stringNode; {
-	case s.Kind == shape.String && isText:
+	switch n.kind {
+	case stringNode:
+		return textJSON(n, s)
+	case numberNode, boolNode:
+		return literalJSON(n, s)
+	default:
+		return nil, mismatch(n, s)
+	}
+}
+
+func textJSON(n *node, s *shape.Shape) ([]byte, error) {
+	switch s.Kind {
+	case shape.String, shape.IntegerOrString:
 		return stringJSON(n.text, s.Enum)
-	case s.Kind == shape.String && (n.kind == numberNode || n.kind == boolNode):
-		return nil, fmt.Errorf("must be a string, not %s; put it in quotes", n.kind)
-	case s.Kind == shape.IntegerOrString && isText:
-		return json.Marshal(n.text)
-	case s.Kind == shape.IntegerOrString && n.kind == numberNode && strings.Contains(n.text, "."):
-		return nil, errors.New("must be an integer or a string; put a fraction in quotes")
-	case (s.Kind == shape.Integer || s.Kind == shape.IntegerOrString) && (isText || n.kind == numberNode):
+	case shape.Integer:
 		return integerJSON(n.text, s)
-	case s.Kind == shape.Number && (isText || n.kind == numberNode):
+	case shape.Number:
 		return numberJSON(n.text)
-	case s.Kind == shape.Boolean && (isText || n.kind == boolNode):
+	case shape.Boolean:
 		return booleanJSON(n.text)
-	case s.Kind == shape.Base64 && (isText || n.kind == numberNode):
+	case shape.Base64:
 		return base64JSON(n.text)
-	case s.Kind == shape.ProtoDuration && isText:
+	case shape.ProtoDuration:
 		return durationJSON(n.text)
-	case s.Kind == shape.Timestamp && isText:
+	case shape.Timestamp:
 		return timestampJSON(n.text)
+	default:
+		return nil, mismatch(n, s)
+	}
+}
+
+// literalJSON is for an unquoted number or boolean.
+func literalJSON(n *node, s *shape.Shape) ([]byte, error) {
+	switch isNumber := n.kind == numberNode; {
+	case s.Kind == shape.String:
+		return nil, fmt.Errorf("must be a string, not %s; put it in quotes", n.kind)
+	case s.Kind == shape.IntegerOrString && isNumber && strings.Contains(n.text, "."):
+		return nil, errors.New("must be an integer or a string; put a fraction in quotes")
+	case s.Kind == shape.IntegerOrString && isNumber:
+		return integerJSON(n.text, s)
+	case s.Kind == shape.Boolean && !isNumber, isNumber && slices.Contains([]shape.Kind{shape.Integer, shape.Number, shape.Base64}, s.Kind):
+		return textJSON(n, s)
 	default:
 		return nil, mismatch(n, s)
 	}

@@ -72,11 +72,12 @@ func parse(file, text string) iter.Seq[parsed] {
 }
 
 func parseDocument(from *source) ([]*node, *syntaxError) {
-	body := strings.TrimSpace(from.text)
+	uncommented := withoutSlashComments(from)
+	body := strings.TrimSpace(uncommented.text)
 	if !strings.HasPrefix(body, "{") && !strings.HasPrefix(body, "[") {
 		return parseYAML(from)
 	}
-	roots, jsonFailure := parseJSON(from)
+	roots, jsonFailure := parseJSON(uncommented)
 	if jsonFailure == nil {
 		return roots, nil
 	}
@@ -87,15 +88,31 @@ func parseDocument(from *source) ([]*node, *syntaxError) {
 	return nil, jsonFailure
 }
 
+// withoutSlashComments blanks the lines that start with //, which people add to
+// JSON. No JSON string can span lines, so none is touched.
+func withoutSlashComments(from *source) *source {
+	if !strings.Contains(from.text, "//") {
+		return from
+	}
+	var text strings.Builder
+	for line := range strings.Lines(from.text) {
+		if strings.HasPrefix(strings.TrimLeft(line, " \t"), "//") {
+			line = "\n"
+		}
+		text.WriteString(line)
+	}
+	return &source{file: from.file, text: text.String(), firstLine: from.firstLine}
+}
+
 // splitDocuments cuts at YAML's markers, which no scalar may hold at the start
 // of a line, so that a mistake in one document does not hide the next one's.
 func splitDocuments(file, text string) iter.Seq[*source] {
 	return func(yield func(*source) bool) {
 		var document strings.Builder
-		firstLine, lineNumber := 1, 0
+		firstLine, lineNumber, hasContent := 1, 0, false
 		flush := func() bool {
 			defer document.Reset()
-			return strings.TrimSpace(document.String()) == "" || yield(&source{file: file, text: document.String(), firstLine: firstLine})
+			return !hasContent || yield(&source{file: file, text: document.String(), firstLine: firstLine})
 		}
 		for line := range strings.Lines(text) {
 			lineNumber++
@@ -104,11 +121,14 @@ func splitDocuments(file, text string) iter.Seq[*source] {
 				if !flush() {
 					return
 				}
-				firstLine, line = lineNumber, "   "+line[3:]
+				firstLine, line, hasContent = lineNumber, "   "+line[3:], false
 			case isMarker(line, "%YAML"):
 				line = "\n"
 			}
 			document.WriteString(line)
+			if content := strings.TrimSpace(line); content != "" && content[0] != '#' {
+				hasContent = true
+			}
 		}
 		flush()
 	}

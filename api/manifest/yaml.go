@@ -12,8 +12,8 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// The parser's cost is quadratic in the keys of one object.
-const maxYAMLKeys = 10_000
+// The parser's cost is quadratic in the entries of one object or list.
+const maxYAMLEntries = 10_000
 
 // yamlConverter turns one document's syntax tree into nodes, expanding aliases.
 type yamlConverter struct {
@@ -28,8 +28,8 @@ func parseYAML(from *source) ([]*node, *syntaxError) {
 	if len(from.text) > MaxDocumentSize {
 		return nil, tooLarge(position{from.firstLine, 1})
 	}
-	tokens := lexer.Tokenize(from.text)
-	if failure := c.checkLimits(tokens); failure != nil {
+	tokens, failure := c.tokenize(from.text)
+	if failure != nil {
 		return nil, failure
 	}
 	// Duplicate keys are reported with their field, by the conformer.
@@ -59,6 +59,8 @@ func (c *yamlConverter) explain(err error, from *source) *syntaxError {
 	at, message := c.positionOf(located.GetToken()), located.GetMessage()
 	if line := from.line(at.line); strings.HasPrefix(strings.TrimLeft(line, " "), "\t") {
 		message = "a tab cannot indent; use spaces"
+	} else if strings.Contains(line+from.line(at.line+1), "\u00a0") {
+		message = "there is a no-break space here or on the next line, as text from a web page may have; use a plain one"
 	}
 	return &syntaxError{at, "invalid YAML: " + message}
 }
@@ -70,9 +72,20 @@ func (c *yamlConverter) positionOf(t *token.Token) position {
 	return position{c.firstLine + t.Position.Line - 1, t.Position.Column}
 }
 
+// tokenize tries ever longer beginnings of the text, because the lexer cannot stop
+// early: input that breaks a limit then costs no more than the limit allows.
+func (c *yamlConverter) tokenize(text string) (token.Tokens, *syntaxError) {
+	for length := 32 << 10; ; length *= 4 {
+		tokens := lexer.Tokenize(text[:min(length, len(text))])
+		if failure := c.checkLimits(tokens); failure != nil || length >= len(text) {
+			return tokens, failure
+		}
+	}
+}
+
 // checkLimits runs on the tokens, because the parser is what would be slow.
 func (c *yamlConverter) checkLimits(tokens token.Tokens) *syntaxError {
-	var flowDepth, keys int
+	var flowDepth, entries int
 	var blockColumns []int
 	enterBlock := func(column int) {
 		for len(blockColumns) > 0 && blockColumns[len(blockColumns)-1] >= column {
@@ -87,9 +100,12 @@ func (c *yamlConverter) checkLimits(tokens token.Tokens) *syntaxError {
 		case token.SequenceEndType, token.MappingEndType:
 			flowDepth = max(flowDepth-1, 0)
 		case token.SequenceEntryType, token.MappingKeyType:
+			entries++
 			enterBlock(t.Position.Column)
+		case token.CollectEntryType, token.AnchorType, token.TagType:
+			entries++
 		case token.MappingValueType:
-			if keys++; flowDepth == 0 && t.Prev != nil {
+			if entries++; flowDepth == 0 && t.Prev != nil {
 				enterBlock(t.Prev.Position.Column)
 			}
 		default:
@@ -97,8 +113,8 @@ func (c *yamlConverter) checkLimits(tokens token.Tokens) *syntaxError {
 		if flowDepth+len(blockColumns) > MaxDepth {
 			return tooDeep(c.positionOf(t))
 		}
-		if keys > maxYAMLKeys {
-			return &syntaxError{c.positionOf(t), fmt.Sprintf("a YAML document may have at most %d keys; separate resources with ---, or use JSON", maxYAMLKeys)}
+		if entries > maxYAMLEntries {
+			return &syntaxError{c.positionOf(t), fmt.Sprintf("a YAML document may have at most %d keys and list items; separate resources with ---, or use JSON", maxYAMLEntries)}
 		}
 	}
 	return nil

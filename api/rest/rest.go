@@ -43,7 +43,7 @@ type Written struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// RevisionHeader, on the answer to a write, is the revision that holds it.
+// RevisionHeader is on the answer to a write, and names the revision that holds it.
 const RevisionHeader = "Kds-Revision"
 
 // Applied is the outcome of one transaction.

@@ -58,9 +58,7 @@ func StartBackend(name string) *Backend {
 		case <-r.Context().Done():
 		}
 		w.Header().Set("x-backend", name)
-		if json.NewEncoder(w).Encode(Echo{name, r.Proto, r.Host, r.RequestURI, r.Header}) != nil {
-			return // the caller has gone
-		}
+		_ = json.NewEncoder(w).Encode(Echo{name, r.Proto, r.Host, r.RequestURI, r.Header}) //nolint:errchkjson // the caller has gone
 	})}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)

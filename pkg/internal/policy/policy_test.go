@@ -63,9 +63,13 @@ var _ = Describe("Index", func() {
 
 	DescribeTable("selects",
 		func(document string, applies ...int) {
+			var affected []int
 			for i, listener := range build(document).Listeners {
-				Expect(listener.HTTP.Routes[0].Timeout == time.Second).To(Equal(slices.Contains(applies, i)), "listener %d", i)
+				if listener.HTTP.Routes[0].Timeout == time.Second {
+					affected = append(affected, i)
+				}
 			}
+			Expect(affected).To(ConsistOf(applies))
 		},
 		Entry("the whole mesh", timeout("t", "", mesh, mesh, 1), byTag, byRef),
 		Entry("a Dataplane by label", timeout("t", "", "kind: Dataplane, labels: {app: web}", mesh, 1), byTag, byRef),

@@ -8,6 +8,7 @@ package xds
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"sync"
@@ -82,8 +83,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	err := server.Serve(listener)
 	cancel()
 	follower.Wait()
-	if ctx.Err() != nil {
-		return nil
+	if errors.Is(err, grpc.ErrServerStopped) {
+		return nil // ctx ended before serving began
 	}
 	return err
 }

@@ -196,5 +196,5 @@ func (z *site) routeName(ctx context.Context) (string, error) {
 	if err != nil || len(listing.Resources) == 0 {
 		return "", errors.Join(fmt.Errorf("zone %s shows no route", z.name), err)
 	}
-	return listing.Resources[0].Key.String(), nil
+	return listing.Resources[0].String(), nil
 }
