@@ -17,6 +17,9 @@ func (a *admission) admitPolicy(mesh *api.Resource) {
 		a.refuse(Invalid, "labels."+api.PolicyRoleLabel,
 			"a producer may have only entries under to, each naming a MeshService or MeshHTTPRoute of its own zone and namespace")
 	}
+	if timeouts, ok := r.Spec.(*api.MeshTimeout); ok {
+		a.warnOfDefaultTimeouts(timeouts)
+	}
 	if a.here() == api.OriginGlobal {
 		a.warnOfNamesFromGlobal(mesh)
 		return

@@ -86,6 +86,12 @@ var _ = Describe("Writer", func() {
 			HaveField("Warnings", ConsistOf(HaveField("Field", "spec.to[0].rules[0].default.backendRefs[0].name")))))
 	})
 
+	It("warns of a mesh-wide timeout that loses to the default policy by its name", func() {
+		Expect(apply(global, "{type: MeshTimeout, name: slow, "+timeoutSpec+"}", "{type: MeshTimeout, name: fast, "+timeoutSpec+"}")).To(HaveExactElements(
+			HaveField("Warnings", ConsistOf(HaveField("Reason", HavePrefix("idleTimeout has no effect: the default policy mesh-timeout-all-default")))),
+			HaveField("Warnings", BeEmpty())))
+	})
+
 	It("gives a new mesh its default policies once, unless it says no", func(ctx SpecContext) {
 		Expect(apply(global, "{type: MeshTimeout, name: own, mesh: a, "+timeoutSpec+"}", "{type: Mesh, name: a}",
 			"{type: Mesh, name: b, skipCreatingInitialPolicies: ['*']}")).To(HaveEach(HaveField("Outcome", store.Created)))
