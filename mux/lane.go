@@ -98,7 +98,12 @@ func (l *lane) nextDelta(batches bool) (reconcile.Delta, string) {
 		return l.reconciler.Verify(), reasonRefresh
 	}
 	// Kuma cannot be asked what it holds, so it gets everything again.
-	return l.reconciler.Start(nil), reasonRefresh
+	return l.reconciler.Repeat(), reasonRefresh
+}
+
+// notSent says why resources that the peer should have are in no delta.
+func (l *lane) notSent() []string {
+	return append(l.reconciler.Failures(), l.reconciler.Collisions()...)
 }
 
 func oneByOne(delta reconcile.Delta) []reconcile.Delta {

@@ -21,7 +21,7 @@ func (s *sender) sendNext(l *lane) error {
 	delta, reason := l.nextDelta(s.link.batches())
 	if l.reconciler.Revision() != before || reason != reasonEvent {
 		s.link.end.metrics.generated(reason, !delta.IsEmpty(), began)
-		s.noteUnsent(l, l.reconciler.Failures())
+		s.noteUnsent(l, l.notSent())
 	}
 	if delta.IsEmpty() && delta.Digest == "" {
 		return nil
@@ -45,7 +45,7 @@ func (s *sender) answerSubscription(l *lane) error {
 		s.noteUnsent(l, obstacles)
 		return nil // tried again at the next change
 	}
-	s.noteUnsent(l, l.reconciler.Failures())
+	s.noteUnsent(l, l.notSent())
 	if drift := len(delta.Items) + len(delta.Removed) - l.knownRejections; l.afterRefresh && drift > 0 {
 		s.link.log.Warn("a refresh found drift and repairs it", "resources", drift)
 		s.link.end.metrics.drift.Add(float64(drift))

@@ -134,6 +134,9 @@ func describe(r *api.Resource) string {
 	if r.Namespace() != "" {
 		text += " in namespace " + r.Namespace()
 	}
+	if r.Mesh != "" && r.Mesh != api.DefaultMesh {
+		text += " in mesh " + r.Mesh
+	}
 	if r.Zone() != "" {
 		return text + " of zone " + r.Zone()
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -56,7 +57,7 @@ func (g *SnapshotGenerator) viewFor(peerFeatures features.Features) *view {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.views[name] == nil {
-		g.views[name] = &view{features: peerFeatures, mapper: g.mapper, entries: map[versionKey]*entry{}}
+		g.views[name] = &view{features: peerFeatures, mapper: g.mapper, entries: map[versionKey]*entry{}, claims: map[ItemID][]versionKey{}}
 	}
 	return g.views[name]
 }
@@ -73,6 +74,7 @@ type Snapshot struct {
 // Items yields each item, or the reason why a resource could not be made into one.
 func (s Snapshot) Items() iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
+		s.claimAll()
 		for r := range s.resources() {
 			if e := s.entry(r); e != nil && !yield(e.item, e.err) {
 				return
@@ -96,6 +98,15 @@ func (s Snapshot) resources() iter.Seq[*api.Resource] {
 
 // entry returns the peer's form of a resource, or nil if there is none.
 func (s Snapshot) entry(r *api.Resource) *entry {
+	e := s.claim(r)
+	if s.rival(r, e) != nil {
+		return nil
+	}
+	return e
+}
+
+// claim is entry, whether or not another resource has the name.
+func (s Snapshot) claim(r *api.Resource) *entry {
 	if r == nil || !s.filter(s.state, s.peer, r) {
 		return nil
 	}
@@ -121,6 +132,8 @@ type view struct {
 
 	mu      sync.RWMutex
 	entries map[versionKey]*entry
+	// claims finds the entries that have a name on the wire.
+	claims map[ItemID][]versionKey
 }
 
 type versionKey struct {
@@ -149,7 +162,14 @@ func (v *view) entry(r *api.Resource) *entry {
 		}
 		v.mu.Unlock()
 	}
-	e.once.Do(func() { e.item, e.err = v.build(r) })
+	e.once.Do(func() {
+		item, err := v.build(r)
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if e.item, e.err = item, err; err == nil {
+			v.claims[item.ID] = append(v.claims[item.ID], key)
+		}
+	})
 	return e
 }
 
@@ -164,5 +184,11 @@ func (v *view) build(r *api.Resource) (*Item, error) {
 func (v *view) forget(key versionKey) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if item := v.entries[key].item; item != nil {
+		v.claims[item.ID] = slices.DeleteFunc(v.claims[item.ID], func(claim versionKey) bool { return claim == key })
+		if len(v.claims[item.ID]) == 0 {
+			delete(v.claims, item.ID)
+		}
+	}
 	delete(v.entries, key)
 }

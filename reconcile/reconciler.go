@@ -18,6 +18,10 @@ type Reconciler struct {
 	rejected rejections
 	// unmappable is the resources whose newest version has no item.
 	unmappable map[api.Key]mapFailure
+	// spared is what the peer held at the start and may be a copy of one of those.
+	spared map[ItemID]bool
+	// collisions says why a resource is not sent although it has an item.
+	collisions map[api.Key]string
 }
 
 type mapFailure struct {
@@ -35,7 +39,9 @@ func NewReconciler(generator *SnapshotGenerator, peer Peer, types []api.Type) *R
 func (r *Reconciler) Revision() api.Revision { return r.sent.state.Cursor().Revision }
 
 func (r *Reconciler) restart() {
-	r.sent.state, r.rejected, r.unmappable = r.source.Snapshot(), rejections{}, nil
+	r.sent.state, r.rejected = r.source.Snapshot(), rejections{}
+	r.unmappable, r.spared, r.collisions = map[api.Key]mapFailure{}, map[ItemID]bool{}, map[api.Key]string{}
+	r.sent.claimAll()
 }
 
 // Start returns the delta for a peer that holds the given versions.
@@ -50,24 +56,50 @@ func (r *Reconciler) Start(held Versions) Delta {
 			}
 		}
 	}
-	// What the peer holds of a resource that cannot be mapped has an unknown name.
-	for key := range r.unmappable {
-		maps.DeleteFunc(surplus, func(id ItemID, _ string) bool { return id.Type == key.Type })
+	for id := range surplus {
+		r.spared[id] = true
 	}
-	if len(surplus) > 0 {
-		deletedAt := r.deletionsSince(0)
-		for id := range surplus {
-			p.remove(id, deletedAt[id])
-		}
-	}
+	r.planSpared(&p)
 	return p.delta(r.sent.state.Cursor())
+}
+
+// planSpared removes what the peer holds in surplus. What it holds of a resource
+// that cannot be mapped has an unknown name, so the surplus of that type waits.
+func (r *Reconciler) planSpared(p *plan) {
+	if len(r.spared) == 0 {
+		return
+	}
+	for _, item := range p.items {
+		delete(r.spared, item.ID)
+	}
+	waiting := map[api.Type]bool{}
+	for key := range r.unmappable {
+		waiting[key.Type] = true
+	}
+	var deletedAt map[ItemID]api.Revision
+	for id := range r.spared {
+		if waiting[id.Type] {
+			continue
+		}
+		if deletedAt == nil {
+			deletedAt = r.deletionsSince(0)
+		}
+		p.remove(id, deletedAt[id])
+		delete(r.spared, id)
+	}
 }
 
 // Resume returns the delta for a peer that presents only a cursor and the digest
 // of its versions. If ok is false, the peer must list them for Start.
 func (r *Reconciler) Resume(cursor store.Cursor, heldDigest string) (delta Delta, ok bool) {
 	r.restart()
-	wanted := r.sent.digest()
+	var sum digest
+	for resource := range r.sent.resources() {
+		if item := r.itemOf(resource); item != nil {
+			sum.add(item.fingerprint)
+		}
+	}
+	wanted := sum.String()
 	if wanted == heldDigest {
 		return Delta{Cursor: r.sent.state.Cursor()}, true
 	}
@@ -96,7 +128,7 @@ func (r *Reconciler) deletionsSince(since api.Revision) map[ItemID]api.Revision 
 	changes, _ := r.sent.state.Changes(since)
 	for change := range changes {
 		if change.Deleted && slices.Contains(r.sent.types, change.Resource.Type) {
-			if e := r.sent.entry(change.Resource); e != nil && e.err == nil {
+			if e := r.sent.claim(change.Resource); e != nil && e.err == nil {
 				deletedAt[e.item.ID] = change.Resource.Version
 			}
 		}
@@ -114,6 +146,7 @@ func (r *Reconciler) Next() Delta {
 		p = plan{}
 		r.planEverything(&p, before)
 	}
+	r.planSpared(&p)
 	return r.rejected.withTieMates(p.delta(r.sent.state.Cursor()))
 }
 
@@ -124,7 +157,11 @@ func (r *Reconciler) planChanges(p *plan, before Snapshot) bool {
 		return false
 	}
 	for change := range changes {
-		if change.Resource.Type == api.ZoneType && r.zoneChangeMatters(before, change.Resource.Key) {
+		key := change.Resource.Key
+		if key.Type == api.ZoneType && r.zoneChangeMatters(before, key) {
+			return false
+		}
+		if slices.Contains(r.sent.types, key.Type) && (r.sent.isContested(key) || before.isContested(key)) {
 			return false
 		}
 	}
@@ -145,12 +182,19 @@ func (r *Reconciler) zoneChangeMatters(before Snapshot, key api.Key) bool {
 }
 
 func (r *Reconciler) planEverything(p *plan, before Snapshot) {
+	r.sent.claimAll()
 	for resource := range r.sent.resources() {
 		r.planOne(p, before, resource.Key, resource.Version)
 	}
+	// The revisions that the feed still has keep a removal tied to its replacement.
+	changedAt := map[api.Key]api.Revision{}
+	changes, _ := r.sent.state.Changes(before.state.Cursor().Revision)
+	for change := range changes {
+		changedAt[change.Resource.Key] = change.Resource.Version
+	}
 	for resource := range before.resources() {
 		if r.sent.state.Get(resource.Key) == nil {
-			r.planOne(p, before, resource.Key, 0)
+			r.planOne(p, before, resource.Key, changedAt[resource.Key])
 		}
 	}
 }
@@ -161,6 +205,7 @@ func (r *Reconciler) planOne(p *plan, before Snapshot, key api.Key, revision api
 		held = e.item
 	}
 	delete(r.unmappable, key)
+	delete(r.collisions, key)
 	wanted := r.itemOf(r.sent.state.Get(key))
 	if failure, failed := r.unmappable[key]; failed {
 		r.unmappable[key] = mapFailure{failure.reason, held}
@@ -176,14 +221,15 @@ func (r *Reconciler) planOne(p *plan, before Snapshot, key api.Key, revision api
 
 // itemOf returns the item that the peer should hold, or nil. It notes a failure.
 func (r *Reconciler) itemOf(resource *api.Resource) *Item {
-	e := r.sent.entry(resource)
+	e := r.sent.claim(resource)
 	if e == nil {
 		return nil
 	}
+	if owner := r.sent.rival(resource, e); owner != nil {
+		r.collisions[resource.Key] = describeCollision(e.item.ID, owner, resource)
+		return nil
+	}
 	if e.err != nil {
-		if r.unmappable == nil {
-			r.unmappable = map[api.Key]mapFailure{}
-		}
 		r.unmappable[resource.Key] = mapFailure{reason: e.err.Error()}
 	}
 	return e.item
@@ -192,6 +238,17 @@ func (r *Reconciler) itemOf(resource *api.Resource) *Item {
 // Verify returns an empty delta with the digest of what the peer should hold.
 func (r *Reconciler) Verify() Delta {
 	return Delta{Cursor: r.sent.state.Cursor(), Digest: r.sent.digest()}
+}
+
+// Repeat returns a delta with every item so far, for a peer that cannot take a digest.
+func (r *Reconciler) Repeat() Delta {
+	delta := Delta{Cursor: r.sent.state.Cursor()}
+	for item, err := range r.sent.Items() {
+		if err == nil && !r.rejected.has(item.ID) {
+			delta.Items = append(delta.Items, item)
+		}
+	}
+	return delta
 }
 
 // Settle records the peer's verdict on a delta: what is not rejected was taken.
@@ -212,3 +269,6 @@ func (r *Reconciler) Failures() []string {
 	slices.Sort(reasons)
 	return reasons
 }
+
+// Collisions says, in order, which resources are not sent because an older one has their name on the wire.
+func (r *Reconciler) Collisions() []string { return slices.Sorted(maps.Values(r.collisions)) }
