@@ -188,6 +188,7 @@ func (r *receiver) takeResponse(in *inbox, message *response) error {
 	in.owed = append(in.owed, message)
 	if i := slices.Index(in.awaited, typ); i >= 0 {
 		in.awaited, in.batch.First = slices.Delete(in.awaited, i, i+1), true
+		in.batch.Partial = !in.gathering || len(in.awaited) > 0
 		in.batch.Removed = append(in.batch.Removed, r.missingFromWholeAnswer(in, message)...)
 	}
 	if in.gathering && len(in.awaited) > 0 {

@@ -20,6 +20,8 @@ type Batch struct {
 	// First marks the answer to a subscription, which may differ from what is
 	// held in any way. Later batches follow changes.
 	First bool
+	// Partial marks a first batch that answers for only some of Types.
+	Partial bool
 	// InLineage is the sender's word, in a first batch, that it was once at the
 	// cursor that the receiver presented.
 	InLineage bool
@@ -66,7 +68,7 @@ func (r *receiver) apply(ctx context.Context, batch Batch) error {
 		}
 		c := &commit{tx: tx, here: r.here, batch: batch, rejections: slices.Clone(invalid)}
 		if target == r.store {
-			c.trust = judge(tx, batch, resources)
+			c.trust = judge(tx, r.here, batch, resources)
 		}
 		c.run(resources)
 		if target == r.store {

@@ -66,13 +66,13 @@ type trust struct {
 	adopted bool
 }
 
-func judge(state store.Reader, batch Batch, resources []*api.Resource) trust {
+func judge(state store.Reader, here api.Origin, batch Batch, resources []*api.Resource) trust {
 	record := readPeerRecord(state, batch.Peer.Name)
 	hasIdentity := batch.Cursor.Identity != ""
 	switch {
 	case !batch.First:
 		return trust{doubt: record.Doubt}
-	case batch.Adopted && batch.Peer.Name == GlobalPeer, record.Adopted && record.Seen == batch.Cursor.Identity:
+	case batch.Adopted && here == api.OriginZone, record.Adopted && record.Seen == batch.Cursor.Identity:
 		return trust{adopted: true}
 	case hasIdentity && batch.InLineage && record.Cursor.Identity == batch.Cursor.Identity:
 		return trust{}
@@ -119,7 +119,11 @@ func (t trust) save(tx store.Tx, batch Batch, heldAny bool) {
 	record := readPeerRecord(tx, batch.Peer.Name)
 	record.Seen = batch.Cursor.Identity
 	if batch.First {
-		record.Doubt, record.Adopted = "", false
+		record.Adopted = false
+	}
+	// What is held may be of a type that this answer leaves out.
+	if batch.First && (!batch.Partial || t.adopted) {
+		record.Doubt = ""
 	}
 	if heldAny {
 		record.Doubt = t.doubt
