@@ -15,10 +15,8 @@ func attributeToGlobal(_ Peer, r *api.Resource) {
 func attributeToZone(zone Peer, r *api.Resource) {
 	r.Labels[api.OriginLabel], r.Labels[api.ZoneLabel] = string(api.OriginZone), zone.Name
 	r.Labels[api.DisplayNameLabel] = r.DisplayName()
-	if zone.Features.HasFeature(features.HashSuffix) {
+	if r.Name = zone.Name + "." + r.Name; zone.Features.HasFeature(features.HashSuffix) || len(r.Name) > maxNameLength {
 		r.Name = HashedName(r.Mesh, r.DisplayName(), zone.Name, r.Namespace())
-	} else {
-		r.Name = zone.Name + "." + r.Name
 	}
 	correct := func(tags map[string]string) {
 		if _, tagged := tags[meshpb.ZoneTag]; tagged {

@@ -63,12 +63,16 @@ func GlobalResourceMapper(types *api.Types) ResourceMapper {
 }
 
 // ZoneResourceMapper returns the mapper for what a zone sends to the global. It
-// sets the origin, the zone and the display name, and adds the hash suffix.
+// sets the origin, the zone and the display name, and adds the hash suffix for a
+// global that has that feature.
 func ZoneResourceMapper(zone string) ResourceMapper {
-	return func(_ features.Features, r *api.Resource) (*api.Resource, error) {
+	return func(globalFeatures features.Features, r *api.Resource) (*api.Resource, error) {
 		r = withOrigin(r, api.OriginZone)
 		r.Labels[api.ZoneLabel] = zone
-		return withHashedName(r), nil
+		if globalFeatures.HasFeature(features.HashSuffix) {
+			r = withHashedName(r)
+		}
+		return r, nil
 	}
 }
 

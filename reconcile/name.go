@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// With the dash and the suffix, a name is then at most 253 bytes long.
-	maxDisplayNameLength = 236
+	maxNameLength = 253
+	// This leaves room for the dash and the suffix.
+	maxDisplayNameLength = maxNameLength - 17
 	// Kubernetes spells generated names without vowels and look-alike digits.
 	suffixAlphabet = "bcdfghjklmnpqrstvwxz2456789"
 )
