@@ -49,6 +49,8 @@ type lane struct {
 type flight struct {
 	delta  reconcile.Delta
 	reason string
+	// place orders the flights of a stream by their start.
+	place uint64
 	// pending maps the nonces that are not yet answered to their responses.
 	pending    map[string]*response
 	rejections []reconcile.Rejection

@@ -21,9 +21,19 @@ const (
 )
 
 // encodeNack names the rejected items in the message, for any peer, and in the
-// details, for one of ours. The details take at most budget bytes.
-func encodeNack(nack *reconcile.NackError, budget int) *statuspb.Status {
+// details, for one of ours. Details of more than budget bytes go on in further
+// parts; each part but the last has the code Aborted.
+func encodeNack(nack *reconcile.NackError, budget int) []*statuspb.Status {
+	var parts []*statuspb.Status
 	var failure errdetails.PreconditionFailure
+	endPart := func(code codes.Code) {
+		part := &statuspb.Status{Code: int32(code), Message: strings.ToValidUTF8(clip(nack.Error(), 4*maxReasonLength), "?")}
+		if details, err := anypb.New(&failure); err == nil {
+			part.Details = []*anypb.Any{details}
+		}
+		parts, failure.Violations = append(parts, part), nil
+	}
+	size := 0
 	for _, rejection := range nack.Rejections {
 		violation := &errdetails.PreconditionFailure_Violation{
 			Type:        violationInvalid,
@@ -33,17 +43,18 @@ func encodeNack(nack *reconcile.NackError, budget int) *statuspb.Status {
 		if rejection.Held {
 			violation.Type = violationHeld
 		}
-		if budget -= len(violation.GetSubject()) + len(violation.GetDescription()) + 32; budget < 0 {
-			break
+		needed := len(violation.GetSubject()) + len(violation.GetDescription()) + 32
+		if size += needed; size > budget && len(failure.GetViolations()) > 0 {
+			endPart(codes.Aborted)
+			size = needed
 		}
 		failure.Violations = append(failure.Violations, violation)
 	}
-	status := &statuspb.Status{Code: int32(codes.InvalidArgument), Message: strings.ToValidUTF8(clip(nack.Error(), 4*maxReasonLength), "?")}
-	if details, err := anypb.New(&failure); err == nil {
-		status.Details = []*anypb.Any{details}
-	}
-	return status
+	endPart(codes.InvalidArgument)
+	return parts
 }
+
+func isContinued(nack *statuspb.Status) bool { return nack.GetCode() == int32(codes.Aborted) }
 
 // decodeNack returns the verdicts of a NACK. Kuma names no items, so then each
 // item of the rejected response is a suspect until it has been sent alone.

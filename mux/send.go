@@ -92,7 +92,7 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 	}
 	sendable, unsendable := withoutOversized(delta, limit)
 	chunks := pack(sendable, l.types, min(chunkSize, limit))
-	l.flight = &flight{delta: delta, reason: reason, pending: map[string]*response{}, rejections: unsendable}
+	l.flight = &flight{delta: delta, reason: reason, place: s.nonce, pending: map[string]*response{}, rejections: unsendable}
 	if batches {
 		mark.Cursor, mark.Digest, mark.Ties = delta.Cursor, delta.Digest, delta.Ties
 		chunks.addMark(mark)
@@ -108,7 +108,7 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 			return err
 		}
 		if len(chunks.responses) > 1 {
-			s.watchdog.feed() // a long answer that moves is not stalled
+			s.noteProgress(l) // a long answer that moves is not stalled
 		}
 		s.link.end.metrics.carried(sent, api.Type(r.GetTypeUrl()), len(r.GetResources())+len(r.GetRemovedResources()))
 	}
@@ -116,15 +116,29 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 	return nil
 }
 
+// noteProgress counts only the oldest flight, so that a busy lane cannot hide a stuck one.
+func (s *sender) noteProgress(l *lane) {
+	if !slices.ContainsFunc(s.lanes, func(other *lane) bool { return other.flight != nil && other.flight.place < l.flight.place }) {
+		s.watchdog.feed()
+	}
+}
+
 func (s *sender) takeVerdict(l *lane, r *request) {
 	answered, known := l.flight.pending[r.GetResponseNonce()]
 	if !known {
 		return
 	}
-	delete(l.flight.pending, r.GetResponseNonce())
-	s.watchdog.feed()
-	if nack := r.GetErrorDetail(); nack != nil {
+	nack := r.GetErrorDetail()
+	// A peer that names more than it was sent does not get to fill the memory.
+	if nack != nil && len(l.flight.rejections) <= 2*(len(l.flight.delta.Items)+len(l.flight.delta.Removed)) {
 		l.flight.rejections = append(l.flight.rejections, decodeNack(nack, names(answered))...)
+	}
+	if s.link.batches() && isContinued(nack) {
+		return
+	}
+	delete(l.flight.pending, r.GetResponseNonce())
+	s.noteProgress(l)
+	if nack != nil {
 		s.link.end.metrics.nacks.WithLabelValues(received).Inc()
 		s.link.update(func(status *Status) { status.Responses.Rejected++ })
 		if l.flight.reason != reasonRetry {

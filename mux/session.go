@@ -22,6 +22,8 @@ type session struct {
 	*link
 	// joined marks the directions that have a stream. Server.mu guards it.
 	joined map[api.Flow]bool
+	// unpaired ends the link unless its second stream comes. Server.mu guards it too.
+	unpaired *watchdog
 	// ready closes when streams may run, and ended when all has been cleaned up.
 	ready, ended chan struct{}
 	streams      sync.WaitGroup
@@ -115,12 +117,15 @@ func (s *Server) join(ctx context.Context, zone string, direction api.Flow) *ses
 		}
 		md, _ := metadata.FromIncomingContext(ctx)
 		current.greet(md)
+		current.unpaired = current.newWatchdog("the zone did not open its second stream")
 		current.adopted = s.adopted[zone]
 		delete(s.adopted, zone)
 		s.zones[zone] = current
 		s.sessions.Go(func() { s.supervise(current, previous) })
 	}
-	current.joined[direction] = true
+	if current.joined[direction] = true; len(current.joined) > 1 {
+		current.unpaired.rest()
+	}
 	current.streams.Add(1)
 	return current
 }
@@ -146,7 +151,8 @@ func (s *Server) supervise(current, previous *session) {
 	current.watchHealth()
 	// join sees the ended context under the lock, so no stream is added after this.
 	s.mu.Lock()
-	s.mu.Unlock() //nolint:staticcheck,gocritic // a barrier
+	current.unpaired.rest()
+	s.mu.Unlock()
 	current.streams.Wait()
 	current.log.Info("zone disconnected", "reason", describeError(current.finish()))
 	if refusal == nil && s.config.OnDisconnect != nil {

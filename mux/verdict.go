@@ -39,7 +39,7 @@ func (r *receiver) commit(in *inbox) error {
 	}
 	r.noteRejections(in, batch, nack)
 	for _, message := range owed {
-		if err := r.send(r.verdictOn(message, nack)); err != nil {
+		if err := r.answer(message, nack); err != nil {
 			return err
 		}
 	}
@@ -57,18 +57,29 @@ func (r *receiver) store(batch reconcile.Batch) error {
 	}, backoff.WithContext(retries, r.link.ctx))
 }
 
-func (r *receiver) verdictOn(message *response, nack *reconcile.NackError) *request {
-	verdict := &request{TypeUrl: message.GetTypeUrl(), ResponseNonce: message.GetNonce()}
+// answer sends the verdict on one response.
+func (r *receiver) answer(message *response, nack *reconcile.NackError) error {
 	if !r.link.batches() {
 		nack = &reconcile.NackError{Rejections: slices.DeleteFunc(slices.Clone(nack.Rejections), func(rejection reconcile.Rejection) bool {
 			return string(rejection.Item.Type) != message.GetTypeUrl()
 		})}
 	}
-	if len(nack.Rejections) > 0 {
-		verdict.ErrorDetail = encodeNack(nack, r.link.end.Limits.MaxMessageSize/2)
-		r.link.end.metrics.nacks.WithLabelValues(sent).Inc()
+	if len(nack.Rejections) == 0 {
+		return r.send(&request{TypeUrl: message.GetTypeUrl(), ResponseNonce: message.GetNonce()})
 	}
-	return verdict
+	r.link.end.metrics.nacks.WithLabelValues(sent).Inc()
+	parts := encodeNack(nack, r.link.end.Limits.MaxMessageSize/2)
+	if !r.link.batches() && len(parts) > 1 {
+		// The peer takes one answer. With no details it suspects every item, rather than trust the unnamed.
+		parts = parts[len(parts)-1:]
+		parts[0].Details = nil
+	}
+	for _, part := range parts {
+		if err := r.send(&request{TypeUrl: message.GetTypeUrl(), ResponseNonce: message.GetNonce(), ErrorDetail: part}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // noteRejections keeps the status to what is rejected now.
