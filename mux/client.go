@@ -36,6 +36,8 @@ type ClientConfig struct {
 	Dial Dialer
 	// Admin may be nil: the global then cannot fetch proxies' admin output.
 	Admin AdminHandler
+	// Advise may be nil. Given why no link came up, it returns what the operator can do, or "".
+	Advise func(reason string) string
 }
 
 // Client is a zone's side of KDS. It is safe for concurrent use.
@@ -139,7 +141,7 @@ func (c *Client) runLink(ctx context.Context, conn *grpc.ClientConn) error {
 	l := newLink(metadata.NewOutgoingContext(ctx, header), c.end, reconcile.GlobalPeer)
 	var tasks sync.WaitGroup
 	if err := c.start(l, conn, &tasks); err != nil {
-		l.fail(err)
+		l.fail(c.withAdvice(err))
 	}
 	<-l.ctx.Done()
 	tasks.Wait()
@@ -156,6 +158,16 @@ func (c *Client) runLink(ctx context.Context, conn *grpc.ClientConn) error {
 	}
 	c.last.Error, c.last.Stalled = ended.Error, ended.Stalled
 	return cause
+}
+
+func (c *Client) withAdvice(err error) error {
+	if c.config.Advise == nil {
+		return err
+	}
+	if advice := c.config.Advise(describeError(err)); advice != "" {
+		return fmt.Errorf("%s (%s)", advice, describeError(err))
+	}
+	return err
 }
 
 // start opens the streams of a link and starts the tasks that serve them.

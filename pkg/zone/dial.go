@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,7 +37,31 @@ type globalRoute struct {
 
 func (r globalRoute) isAlone() bool { return r.address == "" }
 
+// advise reads gRPC's text, which is all that it keeps of a failed handshake.
+func (r globalRoute) advise(reason string) string {
+	mentions := func(texts ...string) bool {
+		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(reason, text) })
+	}
+	switch {
+	case r.tls == nil && mentions("server preface", "connection reset", "broken pipe"):
+		return "the global hung up on plaintext; unless it runs with --insecure it takes only TLS: " +
+			"run `kdsctl token create zone " + r.zone + "` there, and pass the result in --join-file"
+	case mentions("does not look like a TLS handshake"):
+		return "the global answers in plaintext; start it without --insecure, or drop the join string and pass --global grpc://" + r.address
+	case mentions("unknown authority"):
+		return "the global's CA is not known here; pass a join string in --join-file, or the CA in --global-ca-file"
+	default:
+		return ""
+	}
+}
+
 func (c Config) routeToGlobal() (globalRoute, error) {
+	// The errors below quote these values.
+	for flag, value := range map[string]string{"--name": c.Name, "--global": c.Global, "--join-file": c.JoinFile, "--global-ca-file": c.GlobalCAFile} {
+		if auth.LooksLikeJoin(value) {
+			return globalRoute{}, fmt.Errorf("%s was given a join string; put it in a file for --join-file, or in KDS_JOIN", flag)
+		}
+	}
 	join, err := c.readJoin()
 	if err != nil {
 		return globalRoute{}, err

@@ -28,6 +28,9 @@ func (j Join) Encode() string {
 	return joinPrefix + base64.RawURLEncoding.EncodeToString(encoded)
 }
 
+// LooksLikeJoin reports whether a text holds a join string, and so must not be shown.
+func LooksLikeJoin(text string) bool { return strings.Contains(text, joinPrefix) }
+
 // ParseJoin reads a join string. Mail and terminals wrap long lines, so white
 // space does not count. Its errors quote nothing.
 func ParseJoin(text string) (Join, error) {
