@@ -122,7 +122,7 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 	}
 	z.link = mux.NewClient(mux.ClientConfig{
 		Config: z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.warningOfUnenforced(reconcile.ZoneSyncCallback(z.Store))),
-		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput,
+		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise,
 	})
 	writer.BeforeApply = z.awaitFirstSync
 	return append(tasks, z.link.Run)
