@@ -62,6 +62,12 @@ func (c *ctl) userTokenCommand() *cobra.Command {
 	meshes := cmd.Flags().StringSlice("meshes", nil, "the `meshes` that a writer may write in (default all)")
 	types := cmd.Flags().StringSlice("types", nil, "the `types` that a writer may write (default all but secrets and zones)")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
+		// An unset shell variable must not widen a token to everything.
+		for flag, scope := range map[string][]string{"meshes": *meshes, "types": *types} {
+			if cmd.Flags().Changed(flag) && len(scope) == 0 {
+				return fmt.Errorf("--%s is empty; leave it out to allow all", flag)
+			}
+		}
 		grant := rest.Grant{Name: args[0], Role: rest.Role(role.value), Meshes: *meshes}
 		for _, name := range *types {
 			d, err := c.findType(name)

@@ -41,6 +41,9 @@ func CheckGrant(grant rest.Grant, types *api.Types) error {
 		return fmt.Errorf("a token needs a name of at most %d bytes", maxNameLength)
 	case grant.Role != rest.RoleWriter && len(grant.Meshes)+len(grant.Types) > 0:
 		return fmt.Errorf("meshes and types narrow only the role %s", rest.RoleWriter)
+	case slices.Contains(grant.Meshes, ""):
+		// It would match every type that belongs to no mesh.
+		return errors.New("a mesh's name must not be empty")
 	case grant.Role == rest.RoleZone:
 		return api.CheckZoneName(grant.Name)
 	}
