@@ -15,3 +15,23 @@ func ExampleFeatures_HasFeature() {
 	fmt.Println(shared.Names(), shared.HasFeature(features.HashSuffix), shared.HasFeature(features.Batches))
 	// Output: [hash-suffix] true false
 }
+
+func ExampleFeatures_Negotiate() {
+	olderZone := features.Of(features.HashSuffix, features.ZonePingHealth, features.ZoneToken)
+
+	shared := features.Supported().Negotiate(olderZone.Names()...)
+	for _, name := range []string{
+		features.HashSuffix, features.ZonePingHealth, features.ZoneToken, features.ProducerPolicyFlow,
+		features.OptionalTopLevelTargetRef, features.HostnameGeneratorMultiZoneSelector, features.Batches,
+	} {
+		fmt.Println(name, shared.HasFeature(name))
+	}
+	// Output:
+	// hash-suffix true
+	// zone-ping-health true
+	// zone-token true
+	// producer-policy-flow false
+	// optional-top-level-target-ref false
+	// hg-mz-selector false
+	// kds-batches false
+}
