@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,12 +23,33 @@ type commit struct {
 	rejections []Rejection
 	// heldForTrust is set once something is held because of who the peer is.
 	heldForTrust bool
+	// leaving holds, for a doubted peer, the copies that the batch removes, and
+	// renamed those of them that it has stored again under another name.
+	leaving map[authorship]*api.Resource
+	renamed map[ItemID]bool
+}
+
+// authorship identifies a resource whatever name it is synced under.
+type authorship struct {
+	typ                         api.Type
+	mesh, name, zone, namespace string
+}
+
+func authorshipOf(r *api.Resource) authorship {
+	return authorship{r.Type, r.Mesh, r.DisplayName(), r.Zone(), r.Namespace()}
 }
 
 func (c *commit) run(resources []*api.Resource) {
 	removed := make(map[ItemID]bool, len(c.batch.Removed))
+	c.leaving, c.renamed = map[authorship]*api.Resource{}, map[ItemID]bool{}
 	for _, id := range c.batch.Removed {
 		removed[id] = true
+		if c.trust.doubt == "" {
+			continue
+		}
+		if held := c.tx.Copy(c.batch.Peer.Name, id.Type, id.Name); held != nil {
+			c.leaving[authorshipOf(held)] = held
+		}
 	}
 	for _, resource := range resources {
 		id := ItemID{resource.Type, resource.Source.Name}
@@ -39,7 +61,7 @@ func (c *commit) run(resources []*api.Resource) {
 		existing := c.tx.Copy(c.batch.Peer.Name, id.Type, id.Name)
 		switch blocker, blocked := waitsFor[id]; {
 		case existing == nil || !removed[id]:
-		case c.trust.doubt != "":
+		case c.trust.doubt != "" && !c.renamed[id]:
 			c.hold(id, "deleted")
 		case blocked:
 			c.reject(id, fmt.Sprintf("is not deleted until %s, of the same change, is accepted", blocker))
@@ -54,8 +76,10 @@ func (c *commit) write(id ItemID, resource *api.Resource, removed map[ItemID]boo
 	if existing != nil && c.here == api.OriginZone {
 		resource.Status = existing.Status // the zone's own
 	}
+	// A peer that gains or loses the hash suffix renames everything, which loses nothing.
+	replaced := cmp.Or(previous, c.leaving[authorshipOf(resource)])
 	switch {
-	case c.trust.doubt != "" && previous != nil && !previous.SameContent(resource):
+	case c.trust.doubt != "" && replaced != nil && !c.sameButForName(replaced, resource):
 		c.hold(id, "overwritten")
 		return
 	case existing == nil || existing == previous:
@@ -70,9 +94,22 @@ func (c *commit) write(id ItemID, resource *api.Resource, removed map[ItemID]boo
 	}
 	if _, err := c.tx.Put(resource); err != nil {
 		c.reject(id, "cannot be stored: "+err.Error())
-	} else if previous != nil && previous.Key != resource.Key {
+		return
+	}
+	if previous != nil && previous.Key != resource.Key {
 		c.tx.Delete(previous.Key)
 	}
+	if replaced != previous {
+		c.renamed[ItemID{id.Type, replaced.Source.Name}] = true
+	}
+}
+
+func (c *commit) sameButForName(held, sent *api.Resource) bool {
+	renamed := *sent
+	if renamed.Name = held.Name; c.here == api.OriginZone {
+		renamed.Status = held.Status
+	}
+	return held.SameContent(&renamed)
 }
 
 // mayReplaceOthers judges a name that has another owner. A zone that ran alone

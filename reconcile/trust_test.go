@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -35,6 +36,13 @@ var _ = Describe("Trust", func() {
 			p.flush()
 			Expect(p.connect().Rejections()).To(HaveLen(3))
 			Expect(names()).To(Equal([]string{"a", "b", "c", "d", "new"}))
+		})
+
+		It("takes a new name for the same content, and holds one for other content", func() {
+			p := down(other, zone, "east", features.HashSuffix).connect()
+			Expect(names()).To(Equal([]string{"a", "b", "c", "d", "new"}))
+			Expect(p.Rejections()).To(ConsistOf(
+				HaveField("Item.Name", "a.default"), HaveField("Item.Name", HavePrefix("a-")), HaveField("Item.Name", HavePrefix("d-"))))
 		})
 
 		It("needs no adoption when the first global returns", func() {
