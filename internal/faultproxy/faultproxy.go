@@ -1,0 +1,131 @@
+// Package faultproxy is a TCP proxy on loopback with which tests break a link.
+// A fault strikes the connections that are open; new ones work unless refused.
+package faultproxy
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Proxy is safe for concurrent use.
+type Proxy struct {
+	listener net.Listener
+	tasks    sync.WaitGroup
+
+	mu sync.Mutex
+	// target is empty while connections are refused.
+	target string
+	pairs  map[*pair]bool
+}
+
+type pair struct {
+	client, server net.Conn
+	// frozen drops all bytes, and hides from each side that the other has closed.
+	frozen atomic.Bool
+}
+
+// Start forwards a free port to the HOST:PORT target.
+func Start(target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{listener: listener, target: target, pairs: map[*pair]bool{}}
+	p.tasks.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.forward(client)
+		}
+	})
+	return p, nil
+}
+
+// Address is the HOST:PORT to dial.
+func (p *Proxy) Address() string { return p.listener.Addr().String() }
+
+func (p *Proxy) forward(client net.Conn) {
+	// Dialling under the lock leaves no connection that a fault could miss.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.target == "" {
+		_ = client.Close()
+		return
+	}
+	server, err := net.Dial("tcp", p.target)
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	c := &pair{client: client, server: server}
+	p.pairs[c] = true
+	p.tasks.Go(func() { c.copy(client, server) })
+	p.tasks.Go(func() { c.copy(server, client) })
+}
+
+func (c *pair) copy(to, from net.Conn) {
+	buffer := make([]byte, 32<<10)
+	for err := error(nil); err == nil; {
+		var n int
+		if n, err = from.Read(buffer); n > 0 && !c.frozen.Load() {
+			_, err = to.Write(buffer[:n])
+		}
+	}
+	if !c.frozen.Load() {
+		c.close()
+	}
+}
+
+func (c *pair) close() {
+	_ = c.client.Close()
+	_ = c.server.Close()
+}
+
+// Cut closes both sides of each connection.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.pairs {
+		c.close()
+	}
+	clear(p.pairs)
+}
+
+// Freeze keeps each connection open, and lets nothing more through it.
+func (p *Proxy) Freeze() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.pairs {
+		c.frozen.Store(true)
+	}
+}
+
+// Strand closes each connection for its client, and keeps it open for the server.
+func (p *Proxy) Strand() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.pairs {
+		c.frozen.Store(true)
+		_ = c.client.Close()
+	}
+}
+
+// Redirect cuts the connections and sends new ones to target. An empty target refuses them.
+func (p *Proxy) Redirect(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.pairs {
+		c.close()
+	}
+	p.target, p.pairs = target, map[*pair]bool{}
+}
+
+// Close ends the proxy and its connections.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.Redirect("")
+	p.tasks.Wait()
+}
