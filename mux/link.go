@@ -27,7 +27,7 @@ type link struct {
 	log  *slog.Logger
 	ctx  context.Context //nolint:containedctx // the link is a lifetime that streams join
 	fail context.CancelCauseFunc
-	// adopted is passed to the peer in the first batch.
+	// adopted is passed to the peer in the first batch. Once the streams run, only the sender uses it.
 	adopted bool
 
 	mu     sync.Mutex

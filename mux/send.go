@@ -138,6 +138,9 @@ func (s *sender) takeVerdict(l *lane, r *request) {
 	}
 	delete(l.flight.pending, r.GetResponseNonce())
 	s.noteProgress(l)
+	if !l.insights {
+		s.link.adopted = false // or a later refresh would accept what the operator has not seen
+	}
 	if nack != nil {
 		s.link.end.metrics.nacks.WithLabelValues(received).Inc()
 		s.link.update(func(status *Status) { status.Responses.Rejected++ })

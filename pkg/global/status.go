@@ -81,7 +81,7 @@ func (g *global) withheld(state store.Snapshot, status mux.Status) []rest.Verdic
 			case reason == "":
 				continue
 			}
-			verdicts = append(verdicts, rest.Verdict{Resource: r.Key.String(), Reason: reason})
+			verdicts = append(verdicts, rest.Verdict{Resource: r.String(), Reason: reason})
 		}
 	}
 	return verdicts
@@ -89,8 +89,12 @@ func (g *global) withheld(state store.Snapshot, status mux.Status) []rest.Verdic
 
 // Adopt implements httpapi.Role. It releases what is held at either end.
 func (g *global) Adopt(ctx context.Context, zone string) error {
-	if link, _ := g.Link(zone); link.State != rest.Held {
+	link, _ := g.Link(zone)
+	if link.State != rest.Held {
 		return fmt.Errorf("zone %s is %s, and nothing is held", zone, link.State)
+	}
+	if !slices.Contains(link.Features, features.Batches) && !slices.ContainsFunc(link.RejectedByGlobal, func(v rest.Verdict) bool { return v.Held }) {
+		return fmt.Errorf("it is the zone that holds, and without the feature %s the global cannot tell it; run the command against the zone's API", features.Batches)
 	}
 	if _, err := g.Store.Update(ctx, func(tx store.Tx) error { reconcile.Adopt(tx, zone); return nil }); err != nil {
 		return err
