@@ -88,10 +88,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	stop()
 	server.Stop()
 	s.sessions.Wait()
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func refuseOldProtocol(_ any, stream grpc.ServerStream) error {
