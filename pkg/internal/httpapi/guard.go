@@ -162,5 +162,5 @@ func writeError(w http.ResponseWriter, answer *rest.Error) {
 func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the caller has gone
+	_ = json.NewEncoder(w).Encode(value) //nolint:errchkjson // the API's own types always encode, so the caller has gone
 }

@@ -1,0 +1,218 @@
+package httpapi_test
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/httpapi"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
+	"github.com/kds-mesh/kds/store/memory"
+)
+
+func TestHTTPAPI(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "httpapi")
+}
+
+// option changes a request, which by default comes from loopback in plaintext. No request leaves the process.
+type option func(*http.Request)
+
+func fromAfar(r *http.Request) { r.RemoteAddr = "192.0.2.7:4000" }
+func overTLS(r *http.Request)  { r.TLS = &tls.ConnectionState{} }
+
+func host(name string) option          { return func(r *http.Request) { r.Host = name } }
+func header(name, value string) option { return func(r *http.Request) { r.Header.Set(name, value) } }
+
+const (
+	secret      = `{type: Secret, name: db, data: aHVudGVyMg==}`
+	meshWithKey = `{type: Mesh, name: keyed, mtls: {enabledBackend: ca, backends: [{name: ca, type: provided, conf: {cert: {inlineString: c}, key: {inlineString: hunter2}}}]}}`
+)
+
+func policy(mesh string) string {
+	return `{type: MeshTimeout, name: slow, mesh: ` + mesh + `, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 1s}}]}}`
+}
+
+// The specs share one API, because it is costly to describe. None depends on what another writes.
+var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
+	var config httpapi.Config
+	var handler http.Handler
+	var auditFile string
+	send := func(to http.Handler, target, body string, options ...option) *httptest.ResponseRecorder {
+		method, path, _ := strings.Cut(target, " ")
+		r := httptest.NewRequest(method, path, strings.NewReader(body))
+		r.RemoteAddr, r.Host = "127.0.0.1:4000", "localhost:5681"
+		for _, apply := range options {
+			apply(r)
+		}
+		answer := httptest.NewRecorder()
+		to.ServeHTTP(answer, r)
+		return answer
+	}
+	call := func(target, body string, options ...option) *httptest.ResponseRecorder {
+		return send(handler, target, body, options...)
+	}
+	as := func(grant rest.Grant) option {
+		grant.Name = "ada"
+		issued, err := config.Keyring.Issue(context.Background(), grant, time.Hour)
+		Expect(err).NotTo(HaveOccurred())
+		return func(r *http.Request) {
+			fromAfar(r)
+			overTLS(r)
+			r.Header.Set("Authorization", "Bearer "+issued.Secret)
+		}
+	}
+	BeforeAll(func(ctx SpecContext) {
+		s, log := memory.New(api.NewTypes()), slog.New(slog.DiscardHandler)
+		auditFile = filepath.Join(GinkgoT().TempDir(), "audit.log")
+		config = httpapi.Config{Store: s, Writer: &writes.Writer{Store: s, AllowUnenforced: true}, TrustLoopback: true, Metrics: prometheus.NewRegistry(), Logger: log}
+		var err error
+		config.Keyring, err = auth.OpenKeyring(ctx, s)
+		Expect(err).NotTo(HaveOccurred())
+		config.Audit, err = auth.OpenAudit(auditFile, log)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(config.Audit.Close)
+		handler, err = httpapi.New(config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(call("POST /_apply", strings.Join([]string{`{type: Mesh, name: default}`, `{type: Mesh, name: shop}`, meshWithKey, secret}, "\n---\n"))).To(HaveHTTPStatus(http.StatusOK))
+	})
+
+	DescribeTable("answers a caller without a valid token", func(status int, options ...option) {
+		Expect(call("GET /meshes", "", options...)).To(HaveHTTPStatus(status))
+	},
+		Entry("on loopback", http.StatusOK),
+		Entry("on loopback by IPv6", http.StatusOK, host("[::1]:5681")),
+		Entry("from its own origin", http.StatusOK, header("Origin", "http://localhost:5681")),
+		Entry("under a foreign Host", http.StatusForbidden, host("other.example:5681")),
+		Entry("under a Host that starts like loopback", http.StatusForbidden, host("127.0.0.1.other.example")),
+		Entry("from a foreign Origin", http.StatusForbidden, header("Origin", "https://other.example")),
+		Entry("from another port of this machine", http.StatusForbidden, header("Origin", "http://localhost:3000")),
+		Entry("from an opaque Origin", http.StatusForbidden, header("Origin", "null")),
+		Entry("through a proxy on this machine", http.StatusUnauthorized, header("X-Forwarded-For", "192.0.2.7")),
+		Entry("with a bad token, even on loopback", http.StatusUnauthorized, header("Authorization", "Bearer x")),
+		Entry("with another scheme", http.StatusUnauthorized, header("Authorization", "Basic eDp4")),
+		Entry("from afar in plaintext", http.StatusForbidden, option(fromAfar)),
+		Entry("from afar over TLS", http.StatusUnauthorized, option(fromAfar), option(overTLS)),
+	)
+
+	It("takes no token in plaintext from afar", func() {
+		Expect(call("GET /meshes", "", as(rest.Grant{Role: rest.RoleAdmin}), func(r *http.Request) { r.TLS = nil })).To(
+			And(HaveHTTPStatus(http.StatusForbidden), HaveHTTPBody(ContainSubstring("only https"))))
+	})
+
+	It("asks loopback for a token too, if told to", func() {
+		strict := config
+		strict.TrustLoopback = false
+		strictHandler, err := httpapi.New(strict)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(send(strictHandler, "GET /meshes", "")).To(HaveHTTPStatus(http.StatusUnauthorized))
+		Expect(send(strictHandler, "GET /ready", "")).To(HaveHTTPStatus(http.StatusOK))
+	})
+
+	It("opens three routes to a stranger or a zone, and no write to a reader", func() {
+		var description struct {
+			Paths map[string]map[string]json.RawMessage
+		}
+		Expect(json.Unmarshal(call("GET /openapi.json", "").Body.Bytes(), &description)).To(Succeed())
+		Expect(len(description.Paths)).To(BeNumerically(">", 50))
+		zone, reader, parameter := as(rest.Grant{Role: rest.RoleZone}), as(rest.Grant{Role: rest.RoleReadOnly}), regexp.MustCompile(`\{\w+\}`)
+		open := map[string]bool{}
+		for path, operations := range description.Paths {
+			for method := range operations {
+				target := strings.ToUpper(method) + " " + parameter.ReplaceAllString(path, "1")
+				if call(target, "", fromAfar, overTLS).Code != http.StatusUnauthorized || call(target, "", zone).Code != http.StatusForbidden {
+					open[target] = true
+				}
+				if method != "get" {
+					Expect(call(target, "", reader)).To(HaveHTTPStatus(http.StatusForbidden), target)
+				}
+			}
+		}
+		Expect(slices.Collect(maps.Keys(open))).To(ConsistOf("GET /", "GET /ready", "GET /healthy"))
+	})
+
+	DescribeTable("keeps for admins", func(target, body string) {
+		for _, role := range []rest.Role{rest.RoleReadOnly, rest.RoleWriter} {
+			Expect(call(target, body, as(rest.Grant{Role: role}))).To(And(HaveHTTPStatus(http.StatusForbidden), Not(HaveHTTPBody(ContainSubstring("hunter2")))))
+		}
+		Expect(call(target, body, as(rest.Grant{Role: rest.RoleAdmin}))).To(HaveHTTPStatus(http.StatusOK))
+	},
+		Entry("a secret", "GET /meshes/default/secrets/db", ""),
+		Entry("the secrets of all meshes", "GET /secrets", ""),
+		Entry("global secrets, in either spelling", "GET /global-secrets", ""),
+		Entry("a mesh with a key in it", "GET /meshes/keyed", ""),
+		Entry("a secret among other writes", "POST /_apply", policy("default")+"\n---\n"+secret),
+		Entry("the admission of a zone", "POST /_apply", `{type: Zone, name: east, labels: {kds/admit-without-token: "true"}}`),
+		Entry("the list of tokens", "GET /_tokens", ""),
+		Entry("new tokens", "POST /_tokens", `{"name": "a", "role": "admin", "validFor": "1h"}`),
+		Entry("new keys", "POST /_keys", ""),
+	)
+
+	It("leaves a mesh with a key out of a reader's list, and out of a writer's reach", func() {
+		writer := as(rest.Grant{Role: rest.RoleWriter})
+		Expect(call("GET /meshes", "", writer)).To(HaveHTTPBody(And(ContainSubstring("shop"), Not(ContainSubstring("hunter2")))))
+		Expect(call("POST /_apply", `{type: Mesh, name: keyed}`, writer)).To(HaveHTTPStatus(http.StatusForbidden))
+		Expect(call("DELETE /meshes/default", "", writer)).To(HaveHTTPStatus(http.StatusForbidden), "it would take a secret along")
+	})
+
+	It("holds a writer to its meshes and types, and writes nothing of a request that oversteps", func() {
+		writer := as(rest.Grant{Role: rest.RoleWriter, Meshes: []string{"shop"}, Types: []api.Type{api.MeshTimeoutType}})
+		before := config.Store.Snapshot().Cursor()
+		for _, other := range []string{policy("default"), `{type: Mesh, name: shop}`} {
+			Expect(call("POST /_apply", policy("shop")+"\n---\n"+other, writer)).To(HaveHTTPStatus(http.StatusForbidden))
+		}
+		Expect(call("DELETE /meshes/default/meshtimeouts/mesh-timeout-all-default", "", writer)).To(HaveHTTPStatus(http.StatusForbidden))
+		Expect(config.Store.Snapshot().Cursor()).To(Equal(before))
+		Expect(call("PUT /meshes/shop/meshtimeouts/slow", policy("shop"), writer)).To(HaveHTTPStatus(http.StatusCreated))
+		Expect(call("DELETE /meshes/shop/meshtimeouts/slow", "", writer)).To(HaveHTTPStatus(http.StatusOK))
+	})
+
+	DescribeTable("issues no token", func(members string) {
+		Expect(call("POST /_tokens", "{"+members+"}")).To(HaveHTTPStatus(http.StatusBadRequest, http.StatusUnprocessableEntity))
+	},
+		Entry("of an unknown role", `"name": "a", "role": "root", "validFor": "1h"`),
+		Entry("without a name", `"name": "", "role": "admin", "validFor": "1h"`),
+		Entry("that never was valid", `"name": "a", "role": "admin", "validFor": "-1h"`),
+		Entry("for more than ten years", `"name": "a", "role": "admin", "validFor": "99999h"`),
+		Entry("with a scope that its role would ignore", `"name": "a", "role": "admin", "validFor": "1h", "meshes": ["shop"]`),
+		Entry("for a mesh without a name", `"name": "a", "role": "writer", "validFor": "1h", "meshes": [""]`),
+		Entry("for an unknown type", `"name": "a", "role": "writer", "validFor": "1h", "types": ["Nope"]`),
+		Entry("for a zone with an invalid name", `"name": "East", "role": "zone", "validFor": "1h"`),
+	)
+
+	It("audits writes, denials and reads of secrets, without content", func() {
+		before, err := os.ReadFile(auditFile)
+		Expect(err).NotTo(HaveOccurred())
+		admin := as(rest.Grant{Role: rest.RoleAdmin})
+		call("POST /_apply", strings.Replace(secret, "db", "audited", 1), admin)
+		call("GET /meshes/default/secrets/audited", "", admin)
+		call("GET /meshes/shop", "", admin)
+		call("GET /secrets", "", as(rest.Grant{Role: rest.RoleReadOnly}))
+		after, err := os.ReadFile(auditFile)
+		Expect(err).NotTo(HaveOccurred())
+		const who = `","user":"ada","token":"\w{12}","from":"192.0.2.7:4000",`
+		Expect(slices.Collect(strings.Lines(string(after[len(before):])))).To(HaveExactElements(
+			MatchRegexp(`"write`+who+`"resource":"secret/audited","outcome":"created"`),
+			MatchRegexp(`"secret-read`+who+`"resource":"secret/audited"`),
+			MatchRegexp(`"denied`+who+`"request":"GET /secrets"`)))
+		Expect(string(after)).NotTo(Or(ContainSubstring("aHVudGVyMg"), ContainSubstring("hunter2"), ContainSubstring("eyJ")))
+	})
+})
