@@ -128,6 +128,8 @@ func (c *Client) dial() (*grpc.ClientConn, error) {
 func waitToRetry(ctx context.Context, conn *grpc.ClientConn, delay time.Duration) (cameBack bool) {
 	ctx, cancel := context.WithTimeout(ctx, delay)
 	defer cancel()
+	// gRPC fails the calls of a connection just before it shows the connection as failed.
+	conn.WaitForStateChange(ctx, connectivity.Connecting)
 	if conn.GetState() == connectivity.TransientFailure {
 		return conn.WaitForStateChange(ctx, connectivity.TransientFailure)
 	}

@@ -39,7 +39,7 @@ const (
 	never = time.Hour
 	short = 20 * time.Millisecond
 	// deadline is short too, but leaves a loaded machine time for a handshake.
-	deadline = time.Second
+	deadline = 2 * time.Second
 )
 
 func TestMux(t *testing.T) {

@@ -143,11 +143,11 @@ func (s *Server) supervise(current, previous *session) {
 			current.fail(refusal)
 		}
 	}
-	close(current.ready)
 	if refusal == nil {
 		s.end.metrics.links.Inc()
 		current.log.Info("zone connected")
 	}
+	close(current.ready)
 	current.watchHealth()
 	// join sees the ended context under the lock, so no stream is added after this.
 	s.mu.Lock()

@@ -66,8 +66,8 @@ var _ = Describe("A link", func() {
 		east, west := bed.JoinedZone(global, "east", eager()...), bed.JoinedZone(global, "west", eager()...)
 		west.Apply(service("db"))
 		Eventually(east.Names(api.MeshServiceType)).Should(ConsistOf("db"))
-		Eventually(func() *api.Resource { return east.List(api.MeshServiceType)[0] }).Should(HaveField("Spec.State", api.ServiceUnavailable))
 		west.Kill()
+		Eventually(global.Link).WithArguments("west").Should(HaveField("State", rest.Offline))
 		awaitState(rest.Synced, global, east)
 		before := []api.Revision{global.Revision(), east.Revision()}
 		for _, victim := range []*plane{east, global} {

@@ -149,7 +149,11 @@ var _ = Describe("Security", func() {
 		Eventually(east.Names(api.SecretType)).Should(ConsistOf("db"))
 		Expect(secure.List(ctx, api.GlobalSecretType, client.ListOptions{})).To(HaveField("Resources", BeEmpty()), "keys are no resources")
 
-		texts := []string{refusalToStart("--join", join[:len(join)-30]), global.Kdsctl("token", "revoke", token).Stderr}
+		contexts := filepath.Join(GinkgoT().TempDir(), "contexts.yaml")
+		global.Kdsctl("context", "add", "prod", "--token", token, "--contexts-file", contexts).OK()
+		Expect(os.Stat(contexts)).To(HaveField("Mode()", fs.FileMode(0o600)))
+
+		texts := []string{global.Kdsctl("context", "list", "--contexts-file", contexts).OK(), refusalToStart("--join", join[:len(join)-30]), global.Kdsctl("token", "revoke", token).Stderr}
 		for _, flag := range []string{"--join-file", "--global", "--name", "--global-ca-file"} {
 			texts = append(texts, refusalToStart("--name", "east", flag, join))
 		}
