@@ -118,7 +118,7 @@ func (a *Authority) ServerConfig(hosts ...string) *tls.Config {
 func PinnedConfig(wanted string) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the chain against the pin
+		InsecureSkipVerify: true, // VerifyConnection checks the chain against the pin
 		VerifyConnection: func(state tls.ConnectionState) error {
 			i := slices.IndexFunc(state.PeerCertificates, func(c *x509.Certificate) bool { return pin(c) == wanted })
 			// The pinned key must have signed the leaf, not merely be shown beside it.
