@@ -47,7 +47,7 @@ var _ = Describe("the REST API", Ordered, ContinueOnFailure, func() {
 	BeforeAll(func() { global = bed.Global() })
 	const (
 		slow     = "/meshes/default/meshtimeouts/slow"
-		slowJSON = `{"type":"MeshTimeout","name":"slow","mesh":"default","spec":{"to":[{"targetRef":{"kind":"Mesh"},"default":{"idleTimeout":"1s"}}]}}`
+		slowJSON = `{"type":"MeshTimeout","name":"slow","mesh":"default","spec":{"to":[{"targetRef":{"kind":"MeshService","name":"db"},"default":{"idleTimeout":"1s"}}]}}`
 	)
 
 	It("calls itself kds, and is healthy", func() {

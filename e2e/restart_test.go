@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -94,6 +95,35 @@ var _ = Describe("a crash", func() {
 			}
 			Expect(east.Kdsctl("zone", "list").OK()).To(MatchRegexp(`east +offline .*connection refused`))
 		})
+	})
+
+	It("of the global sends the proxies nothing, and one of the zone hides that a route was renamed meanwhile", func() {
+		global := bed.Global()
+		global.Apply(meshWithServices, routeTo("v2"))
+		east := startSite(global, "east", "delta", "--reconnect-backoff", "200ms")
+		east.Settle(global)
+		load, responses := testbed.StartLoad(east.port), east.Metric("kds_xds_responses_total")
+		global.Kill()
+		global.Restart()
+		east.Settle(global)
+		Expect(east.Metric("kds_xds_responses_total")).To(Equal(responses))
+
+		east.Kill()
+		global.Kill()
+		global.Args = append(global.Args, "--kds-addr", testbed.Loopback(bed.Port())) // out of the zone's reach
+		global.Restart()
+		east.Restart()
+		Eventually(east.Proxy("web")).Should(HaveField("State", rest.Synced))
+		global.Kdsctl("delete", "meshhttproute", "shift").OK()
+		global.Apply(strings.Replace(routeTo("v2"), "shift", "renamed", 1))
+		global.Kill()
+		global.Args = global.Args[:len(global.Args)-2]
+		global.Restart()
+		east.Settle(global)
+		Expect(east.Names(api.MeshHTTPRouteType)()).To(ConsistOf("renamed"))
+		Expect(east.Metric(`kds_xds_responses_total{type="CDS"}`)).To(BeEquivalentTo(1), "without a route, the proxy would have got the cluster of the whole service")
+		Expect(load.Stop()).To(Succeed())
+		Expect(east.backends["v1"].Requests()).To(BeZero())
 	})
 
 	It("in the middle of writes loses none that was acknowledged", func() {
