@@ -84,6 +84,11 @@ func checkMutualTLS(f field, mtls *meshpb.MutualTLS) {
 	}
 	checkBackends(f, "enabledBackend", mtls.GetEnabledBackend(), mtls.GetBackends(), func(f field, ca *meshpb.CertificateAuthority) {
 		checkOneOf(f.at("type"), ca.GetType(), []string{"builtin", "provided"})
+		for _, part := range []string{"cert", "key"} {
+			if ca.GetType() == "provided" && !mtls.GetSkipValidation() && ca.GetConf().GetFields()[part] == nil {
+				f.at("conf").at(part).invalidf("is required for a provided CA")
+			}
+		}
 		if lifetime := ca.GetDpCert().GetRotation().GetExpiration(); lifetime != "" && !lifetimePattern.MatchString(lifetime) {
 			f.at("dpCert").at("rotation").at("expiration").invalidf("must be a duration like 12h or 30d")
 		}

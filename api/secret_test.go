@@ -12,7 +12,7 @@ import (
 var _ = Describe("secrets in a spec", func() {
 	const key = `"-----BEGIN PRIVATE KEY-----\nc2VzYW1l\n-----END PRIVATE KEY-----\n"`
 	authority := func(conf string) string {
-		return `mtls: {backends: [{name: ca, type: provided, conf: {` + conf + `}}]}`
+		return `mtls: {skipValidation: true, backends: [{name: ca, type: provided, conf: {` + conf + `}}]}`
 	}
 	client := func(cert, key string) string {
 		return `match: {port: 1}, tls: {verification: {clientCert: {` + cert + `}, clientKey: {` + key + `}}}`
