@@ -59,6 +59,10 @@ func documentShape(d *api.Descriptor, f form) *shape.Shape {
 			shape.Field{Name: "modificationTime", Shape: &shape.Shape{Kind: shape.Timestamp}},
 			shape.Field{Name: "kri", Shape: text()},
 		)
+		if d.Type == api.MeshServiceType || d.Type == api.MeshExternalServiceType || d.Type == api.MeshMultiZoneServiceType {
+			// Kuma computes it for each answer, so it is in whatever kumactl prints.
+			document.Fields = append(document.Fields, shape.Field{Name: "snis", Shape: free()})
+		}
 	} else {
 		document = kubernetesEnvelope()
 	}
