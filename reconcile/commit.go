@@ -109,7 +109,7 @@ func (c *commit) sameButForName(held, sent *api.Resource) bool {
 	if renamed.Name = held.Name; c.here == api.OriginZone {
 		renamed.Status = held.Status
 	}
-	return held.SameContent(&renamed)
+	return sameButForSync(held, &renamed)
 }
 
 // mayReplaceOthers judges a name that has another owner. A zone that ran alone
