@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -29,6 +30,20 @@ type listInput struct {
 	Size   string `doc:"Items in a page, from 1 to 1000; 100 if absent" query:"size"`
 	Offset string `doc:"From the next of the page before"               query:"offset"`
 	Name   string `doc:"Keeps the names that hold this text"            query:"name"`
+	Agent  string `header:"User-Agent"                                  hidden:"true"`
+}
+
+// pageSize has no limit for a kumactl that names none: its export reads only the
+// first page, and would lose the rest without a word.
+func (in *listInput) pageSize() (int, error) {
+	if in.Size == "" && strings.HasPrefix(in.Agent, "kumactl/") {
+		return math.MaxInt, nil
+	}
+	size, err := strconv.Atoi(cmp.Or(in.Size, strconv.Itoa(defaultPageSize)))
+	if err != nil || size < 1 || size > maxPageSize {
+		return 0, failure(http.StatusBadRequest, "size must be from 1 to %d", maxPageSize)
+	}
+	return size, nil
 }
 
 type filter func(*api.Resource) bool
@@ -87,13 +102,10 @@ func pageStart(offset string) (func(index int, r *api.Resource) bool, error) {
 }
 
 func (s *server) list(ctx context.Context, d *api.Descriptor, in *listInput, marshal func(*api.Resource) ([]byte, error)) (*body[rest.List], error) {
-	size, err := strconv.Atoi(cmp.Or(in.Size, strconv.Itoa(defaultPageSize)))
-	if err != nil || size < 1 || size > maxPageSize {
-		return nil, failure(http.StatusBadRequest, "size must be from 1 to %d", maxPageSize)
-	}
+	size, sizeErr := in.pageSize()
 	filters, filterErr := filtersOf(d, callerOf(ctx).url.Query())
 	hasStarted, offsetErr := pageStart(in.Offset)
-	if err := cmp.Or(filterErr, offsetErr, s.checkMesh(in.mesh)); err != nil {
+	if err := cmp.Or(sizeErr, filterErr, offsetErr, s.checkMesh(in.mesh)); err != nil {
 		return nil, err
 	}
 	page := rest.List{Items: []json.RawMessage{}}
