@@ -19,6 +19,9 @@ type Document struct {
 	root       *node
 }
 
+// IsKubernetes reports whether the resource was written in the Kubernetes form.
+func (d *Document) IsKubernetes() bool { return d.form != universalForm }
+
 // Locate places a problem with the resource, such as one that a server found, in its file.
 func (d *Document) Locate(problem api.Problem) Diagnostic {
 	problem.Field = fieldInFile(d.descriptor, d.form, problem.Field)

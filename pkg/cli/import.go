@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
-	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/api/rest"
 )
 
@@ -18,21 +18,26 @@ type importReport struct {
 	// NotCarried is lost unless it is rewritten, and NotEnforced has no effect in kds zones.
 	NotCarried  []rest.Verdict `json:"notCarried,omitempty"`
 	NotEnforced []rest.Verdict `json:"notEnforced,omitempty"`
-	// LeftToZones counts what the zones send again by themselves.
-	LeftToZones int           `json:"leftToZones"`
-	Applied     *rest.Applied `json:"applied,omitempty"`
-
-	documents []*manifest.Document
+	// Skipped is what sync brings again, or a control plane computes.
+	Skipped []api.Key `json:"skipped,omitempty"`
+	// Notes say what the export seems to lack.
+	Notes   []string      `json:"notes,omitempty"`
+	Applied *rest.Applied `json:"applied,omitempty"`
+	// Removed are default policies that the server had made, and the exported mesh does not have.
+	Removed []api.Key `json:"removed,omitempty"`
 }
 
 func (c *ctl) importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import -f EXPORT", Short: "Take over a kumactl export, and list what cannot be carried or enforced", Args: cobra.NoArgs,
+		Example: "  kumactl export --profile all --include-admin > export.yaml\n  kdsctl import -f export.yaml --dry-run",
 	}
 	input, out := addFileFlags(cmd), addOutput(cmd)
 	input.readToEnd = true
 	dryRun := cmd.Flags().Bool("dry-run", false, "only list; needs no server")
 	forZone := cmd.Flags().Bool("zone-resources", false, "the export is a zone's: carry what the zone owns, not what it got from its global")
+	target := cmd.Flags().String("write-to", "", "apply nothing, and write what would be carried, secrets too, to a new `file` for kumactl apply")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "write-to")
 	var options client.ApplyOptions
 	addUnenforcedFlag(cmd, &options)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -40,20 +45,27 @@ func (c *ctl) importCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report := c.sortExport(reader, *forZone)
-		if len(report.documents) == 0 {
-			*dryRun, err = true, rejectionf("nothing in the export can be carried")
+		export, err := sortExport(c.types, reader, *forZone)
+		if err != nil {
+			return err
 		}
-		if !*dryRun {
+		switch {
+		case len(export.carried) == 0:
+			err = rejectionf("nothing in the export can be carried")
+		case *target != "":
+			err = export.writeTo(*target)
+		case !*dryRun:
 			err = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, _ []string) error {
-				applied, err := apply(ctx, cmd, server, reader, report.documents, options)
-				if err == nil {
-					report.Applied = &applied
+				applied, err := apply(ctx, cmd, server, reader, export.carried, options)
+				if err != nil {
+					return err
 				}
+				export.report.Applied = &applied
+				export.report.Removed, err = removeUntouched(ctx, server, export.lackedDefaults())
 				return err
 			})(cmd, args)
 		}
-		if showErr := show(cmd, out, report, report.fill); err == nil {
+		if showErr := show(cmd, out, export.report, export.report.fill); err == nil {
 			return showErr
 		}
 		return err
@@ -61,50 +73,46 @@ func (c *ctl) importCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *ctl) sortExport(reader *manifest.Reader, forZone bool) *importReport {
-	report := &importReport{Carried: []api.Key{}}
-	carried := map[api.Key]bool{}
-	for _, document := range reader.Documents() {
-		r, d := document.Resource, c.types.Get(document.Resource.Type)
-		origin := api.Origin(r.Labels[api.OriginLabel])
-		isZones := !d.WrittenOn(api.OriginGlobal) && origin != api.OriginGlobal || origin == api.OriginZone && d.WrittenOn(api.OriginZone)
-		if d.Insight || isZones != forZone || forZone && origin == api.OriginGlobal || !forZone && !d.WrittenOn(api.OriginGlobal) {
-			report.LeftToZones++
+// removeUntouched deletes the default policies that the server has just as it made them.
+func removeUntouched(ctx context.Context, server *client.Client, defaults []*api.Resource) ([]api.Key, error) {
+	var removed []api.Key
+	for _, policy := range defaults {
+		stored, err := server.Get(ctx, policy.Key)
+		if client.HasStatus(err, http.StatusNotFound) {
 			continue
 		}
-		if !forZone {
-			// Kuma writes the labels of a zone that ran alone on its meshes and secrets too.
-			delete(r.Labels, api.OriginLabel)
-			delete(r.Labels, api.ZoneLabel)
+		if err != nil {
+			return removed, err
 		}
-		carried[r.Key], report.Carried, report.documents = true, append(report.Carried, r.Key), append(report.documents, document)
+		if stored.Labels = policy.Labels; !stored.SameContent(policy) {
+			continue
+		}
+		if _, err := server.Delete(ctx, policy.Key); err != nil {
+			return removed, err
+		}
+		removed = append(removed, policy.Key)
 	}
-	for _, d := range reader.Diagnostics() {
-		verdict := rest.Verdict{Resource: fmt.Sprintf("%s (%s:%d)", d.Resource, d.File, d.Line), Reason: d.Problem.String()}
-		if d.Resource.Type == "" {
-			verdict.Resource = fmt.Sprintf("%s:%d", d.File, d.Line)
-		}
-		if d.Severity == api.Invalid {
-			report.NotCarried = append(report.NotCarried, verdict)
-		} else if carried[d.Resource] {
-			report.NotEnforced = append(report.NotEnforced, verdict)
-		}
-	}
-	return report
+	return removed, nil
 }
 
 func (r *importReport) fill(t *table) {
 	addVerdicts(t, "not carried:", r.NotCarried)
 	addVerdicts(t, "carried, with a warning:", r.NotEnforced)
-	if r.LeftToZones > 0 {
-		t.add(fmt.Sprintf("skipped, because sync brings them again: %d", r.LeftToZones))
+	if len(r.Skipped) > 0 {
+		t.add(fmt.Sprintf("skipped, because they are synced or computed again: %d", len(r.Skipped)))
 	}
 	if r.Applied == nil {
 		t.add(counted(len(r.Carried), "resource") + " can be carried; nothing was applied")
-		return
+	} else {
+		for _, result := range r.Applied.Results {
+			t.add(result.String() + " " + result.Outcome)
+		}
+		t.add(fmt.Sprintf("revision %d", r.Applied.Revision))
 	}
-	for _, result := range r.Applied.Results {
-		t.add(result.String() + " " + result.Outcome)
+	for _, key := range r.Removed {
+		t.add(key.String() + " deleted: it is a default policy that the export does not have")
 	}
-	t.add(fmt.Sprintf("revision %d", r.Applied.Revision))
+	for _, text := range r.Notes {
+		t.add("note: " + text)
+	}
 }
