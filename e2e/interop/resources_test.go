@@ -81,7 +81,6 @@ func contents(plane *testbed.ControlPlane, stamp func(*api.Resource) string, typ
 	return all
 }
 
-func created(r *api.Resource) string  { return r.Created.String() }
 func modified(r *api.Resource) string { return r.Modified.String() }
 
 // everyday are the types that the specs and Kuma's defaults write.
