@@ -117,6 +117,13 @@ var _ = Describe("kdsctl import", func() {
 		Expect(global.Link("east").Enabled).To(BeFalse())
 	})
 
+	It("leaves a zone that is yet to join no default policies of its own", func() {
+		zone := bed.Zone("east", "--insecure")
+		zone.Kdsctl("import", "-f", ofZone, "--zone-resources").OK()
+		Expect(zone.Names(api.MeshTimeoutType)()).To(ConsistOf("own"))
+		Expect(zone.Names(api.DataplaneType)()).To(ConsistOf("web"))
+	})
+
 	It("removes the default policies that the export lacks, unless they were edited or it has no policies", func() {
 		global := bed.Global("--insecure")
 		global.Kdsctl("import", "-f", exportOf(mesh)).OK()

@@ -110,7 +110,7 @@ func (r *importReport) fill(t *table) {
 		t.add(fmt.Sprintf("revision %d", r.Applied.Revision))
 	}
 	for _, key := range r.Removed {
-		t.add(key.String() + " deleted: it is a default policy that the export does not have")
+		t.add(key.String() + " deleted: it is a default policy that the export does not bring")
 	}
 	for _, text := range r.Notes {
 		t.add("note: " + text)

@@ -190,14 +190,15 @@ func (e *export) noteFullPages() {
 	}
 }
 
-// lackedDefaults returns the default policies that the carried meshes have done without.
+// lackedDefaults returns the default policies of the export's meshes that are not carried. A zone
+// that is filled before it joins has made its own, which would override those of the global.
 func (e *export) lackedDefaults() []*api.Resource {
 	if !e.lists((*api.Descriptor).IsPolicy) {
 		return nil // the profile says nothing of policies
 	}
 	var lacked []*api.Resource
-	for _, key := range e.report.Carried {
-		if key.Type == api.MeshType {
+	for _, document := range e.reader.Documents() {
+		if key := document.Resource.Key; key.Type == api.MeshType {
 			lacked = append(lacked, api.DefaultPolicies(&api.Resource{Key: key})...)
 		}
 	}
