@@ -4,6 +4,8 @@ package interop_test
 
 import (
 	"fmt"
+	"path/filepath"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -142,4 +144,13 @@ var _ = Describe("a kds zone under a Kuma global", Ordered, ContinueOnFailure, f
 		Entry("with its default mesh"),
 		Entry("with no mesh", withoutMesh),
 	)
+})
+
+var _ = It("a kds zone reaches a Kuma global over TLS", func() {
+	workDir := GinkgoT().TempDir()
+	global := kumaGlobal("KUMA_MULTIZONE_GLOBAL_KDS_TLS_ENABLED=true", "KUMA_GENERAL_WORK_DIR="+workDir)
+	address := strings.Replace(global.Address, "127.0.0.1", "localhost", 1)
+	zone := bed.Zone("west", "--global", "grpcs://"+address, "--global-ca-file", filepath.Join(workDir, "kuma-cp.crt"))
+	awaitState(zone, "west", rest.Synced)
+	Expect(zone.Names(api.MeshType)()).To(ConsistOf("default"))
 })
