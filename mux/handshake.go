@@ -46,7 +46,7 @@ func (e *end) node() *corev3.Node {
 	}
 	return &corev3.Node{Id: e.nodeID, Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{
 		versionKey:           object("kumaCp", object("version", structpb.NewStringValue(buildinfo.Version()))),
-		"config":             structpb.NewStringValue(""),
+		"config":             structpb.NewStringValue(`{"store":{}}`), // without a store, a Kuma global panics on an admin query
 		instanceKey:          structpb.NewStringValue(e.InstanceID),
 		features.MetadataKey: structpb.NewListValue(&structpb.ListValue{Values: names}),
 	}}}

@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 
@@ -104,7 +105,11 @@ func publish(stream publisherStream, sender api.Origin, types ...api.Type) {
 		}
 		Expect(message.GetResourceNamesSubscribe()).To(ConsistOf("*"))
 		// Kuma reads these from every subscription.
-		Expect(message.GetNode().GetMetadata().GetFields()).To(And(HaveKey("version"), HaveKey("features"), HaveKey("config"), HaveKey("control-plane-id")))
+		Expect(message.GetNode().GetMetadata().GetFields()).To(And(HaveKey("version"), HaveKey("features"), HaveKey("control-plane-id")))
+		// A Kuma global looks up store.type in the config before an admin query, and panics if there is no store.
+		var config struct{ Store map[string]string }
+		Expect(json.Unmarshal([]byte(message.GetNode().GetMetadata().GetFields()["config"].GetStringValue()), &config)).To(Succeed())
+		Expect(config.Store).NotTo(BeNil())
 		answer := &response{TypeUrl: message.GetTypeUrl(), Nonce: message.GetTypeUrl()}
 		if unacknowledged[message.GetTypeUrl()] {
 			answer.Resources = []*item{observedItem(sender, api.Type(message.GetTypeUrl()))}
