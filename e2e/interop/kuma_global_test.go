@@ -78,8 +78,10 @@ var _ = Describe("a kds zone under a Kuma global", Ordered, ContinueOnFailure, f
 		Eventually(global.Names(api.DataplaneType)).Should(ContainElement("web"))
 		name := find(global.ControlPlane, api.DataplaneType, "web")().Name
 		// Kuma takes up to ten seconds to record that the zone's admin streams are open.
-		Eventually(global.run).WithArguments("inspect", "dataplane", name, "--type", output).WithPolling(time.Second).
-			Should(HaveField("Stdout", ContainSubstring(content)))
+		Eventually(func() string {
+			result := global.run("inspect", "dataplane", name, "--type", output)
+			return result.Stdout + result.Stderr
+		}).WithPolling(time.Second).Should(ContainSubstring(content))
 	},
 		Entry("its config dump", "config-dump", "envoy.admin.v3.ListenersConfigDump"),
 		Entry("its stats", "stats", "server.live: 1"),

@@ -75,7 +75,7 @@ func contents(plane *testbed.ControlPlane, stamp func(*api.Resource) string, typ
 	all := map[string]string{}
 	for _, typ := range types {
 		for _, r := range plane.List(typ) {
-			all[r.Key.String()] = stamp(r)
+			all[r.String()] = stamp(r)
 		}
 	}
 	return all

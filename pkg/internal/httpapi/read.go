@@ -52,7 +52,7 @@ func mayRead(ctx context.Context, r *api.Resource) bool {
 // show is the last step of a resource on its way to the caller.
 func (s *server) show(ctx context.Context, d *api.Descriptor, r *api.Resource) *api.Resource {
 	if r.HoldsSecret() {
-		s.Audit.Record(ctx, auth.EventSecretRead, callerOf(ctx).actor, slog.String("resource", r.Key.String()))
+		s.Audit.Record(ctx, auth.EventSecretRead, callerOf(ctx).actor, slog.String("resource", r.String()))
 	}
 	if d.Insight {
 		return s.Role.CurrentInsight(r)
