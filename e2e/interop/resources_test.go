@@ -101,9 +101,10 @@ func awaitState(plane *testbed.ControlPlane, zone string, state rest.State) {
 }
 
 // ourZone starts a kds zone on a plaintext link, and waits until it is synced.
-func ourZone(name, globalURL string, flags ...string) *testbed.ControlPlane {
+func ourZone(name, globalURL string) *testbed.ControlPlane {
 	GinkgoHelper()
-	zone := bed.Zone(name, append([]string{"--insecure", "--global", globalURL}, flags...)...)
+	// Specs cut the link in quick succession, which would take the default wait up to a minute.
+	zone := bed.Zone(name, "--insecure", "--global", globalURL, "--reconnect-backoff", "200ms", "--max-backoff", "1s")
 	awaitState(zone, name, rest.Synced)
 	return zone
 }
