@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -20,7 +22,7 @@ const retryDelay = time.Second
 type Controller struct {
 	store store.Store
 	zone  string
-	// grace is how long a generated service outlives its last Dataplane, so that
+	// grace is how long a port of a generated service outlives its last Dataplane, so that
 	// a restart of that proxy does not take its callers' listeners away.
 	grace time.Duration
 	log   *slog.Logger
@@ -30,15 +32,21 @@ type Controller struct {
 	// selecting files the zone's own services under a term that their Dataplanes have.
 	selecting inventory.Buckets[inventory.Term]
 	dirty     map[api.Key]bool
-	// expiries holds when each generated service without Dataplanes is due to go.
-	expiries map[api.Key]time.Time
+	expiries  map[api.Key]portExpiries
+}
+
+// portExpiries holds when each port without Dataplanes is due to go.
+type portExpiries map[uint32]time.Time
+
+func (e portExpiries) first() time.Time {
+	return slices.MinFunc(slices.Collect(maps.Values(e)), time.Time.Compare)
 }
 
 // NewController returns the controller of a zone.
 func NewController(s store.Store, zone string, grace time.Duration, log *slog.Logger) *Controller {
 	return &Controller{
 		store: s, zone: zone, grace: grace, log: log,
-		dataplanes: inventory.New(), selecting: inventory.Buckets[inventory.Term]{}, dirty: map[api.Key]bool{}, expiries: map[api.Key]time.Time{},
+		dataplanes: inventory.New(), selecting: inventory.Buckets[inventory.Term]{}, dirty: map[api.Key]bool{}, expiries: map[api.Key]portExpiries{},
 	}
 }
 
@@ -63,8 +71,8 @@ func (c *Controller) Run(ctx context.Context) error {
 }
 
 func (c *Controller) nextExpiry() (next time.Time, found bool) {
-	for _, expiry := range c.expiries {
-		if !found || expiry.Before(next) {
+	for _, expiries := range c.expiries {
+		if expiry := expiries.first(); !found || expiry.Before(next) {
 			next, found = expiry, true
 		}
 	}
@@ -97,8 +105,8 @@ func (c *Controller) follow(state store.Snapshot) {
 		}
 	}
 	c.state = state
-	for key, expiry := range c.expiries {
-		if !time.Now().Before(expiry) {
+	for key, expiries := range c.expiries {
+		if !time.Now().Before(expiries.first()) {
 			c.dirty[key] = true
 		}
 	}

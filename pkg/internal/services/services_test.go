@@ -74,6 +74,17 @@ var _ = Describe("the controller", func() {
 		Eventually(service("web")).Should(And(ContainSubstring(`"Unavailable"`), ContainSubstring(`"port":80`)))
 	})
 
+	DescribeTable("keeps a port for the grace, while other ports go on", func(grace time.Duration, kept OmegaMatcher) {
+		start(grace)
+		fixture.Put(s, dataplane("a", "web", 80, "Ready"), dataplane("b", "web", 81, "Ready"))
+		Eventually(service("web")).Should(ContainSubstring(`"port":81`))
+		fixture.Put(s, dataplane("b", "web", 82, "Ready"))
+		Eventually(service("web")).Should(And(ContainSubstring(`"port":80`), ContainSubstring(`"port":82`), kept))
+	},
+		Entry("within it", time.Hour, ContainSubstring(`"port":81`)),
+		Entry("after it", time.Millisecond, Not(ContainSubstring(`"port":81`))),
+	)
+
 	It("deletes it after the grace, and leaves another zone's alone", func() {
 		start(time.Millisecond)
 		fixture.Put(s, dataplane("a", "web", 80, "Ready"), `{type: MeshService, name: remote, spec: {state: Available},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -17,7 +18,7 @@ const Generator = "meshservice-generator"
 // wanted returns a service as it should be, or nil if it should not be.
 func (c *Controller) wanted(key api.Key) *api.Resource {
 	current := c.state.Get(key)
-	expiry, expiring := c.expiries[key]
+	expiries := c.expiries[key]
 	delete(c.expiries, key)
 	switch {
 	case current != nil && current.Source.Peer != "":
@@ -27,19 +28,37 @@ func (c *Controller) wanted(key api.Key) *api.Resource {
 	case !c.generatesIn(key.Mesh):
 		return nil
 	}
-	if generated := c.generate(key); generated != nil {
-		return c.observed(generated)
+	ports := c.servedPorts(key)
+	if current != nil {
+		c.keepLeavingPorts(current, ports, expiries)
 	}
-	if !expiring {
-		expiry = time.Now().Add(c.grace)
-	}
-	if current == nil {
+	if len(ports) == 0 {
 		return nil
 	}
-	if c.expiries[key] = expiry; time.Now().Before(expiry) {
-		return c.observed(current)
+	return c.observed(c.generate(key, ports))
+}
+
+// keepLeavingPorts adds to ports those that the service has lost within the grace.
+func (c *Controller) keepLeavingPorts(current *api.Resource, ports map[uint32]api.ServicePort, known portExpiries) {
+	expiries := portExpiries{}
+	for _, port := range current.Spec.(*api.MeshService).Ports {
+		if _, served := ports[port.Port]; served {
+			continue
+		}
+		expiries[port.Port] = cmp.Or(known[port.Port], time.Now().Add(c.grace))
+		if !time.Now().Before(expiries[port.Port]) {
+			continue
+		}
+		for _, other := range ports {
+			if other.Name == port.Name {
+				port.Name = strconv.Itoa(int(port.Port)) // the name has moved to another number
+			}
+		}
+		ports[port.Port] = port
 	}
-	return nil
+	if len(expiries) > 0 {
+		c.expiries[current.Key] = expiries
+	}
 }
 
 func (c *Controller) generatesIn(mesh string) bool {
@@ -47,18 +66,21 @@ func (c *Controller) generatesIn(mesh string) bool {
 	return resource != nil && resource.Spec.(*meshpb.Mesh).GetMeshServices().GetMode() != meshpb.MeshServices_Disabled
 }
 
-// generate returns the service of a service tag, or nil if no inbound has the tag.
-func (c *Controller) generate(key api.Key) *api.Resource {
-	selector := map[string]string{meshpb.ServiceTag: key.Name}
-	members := slices.Collect(c.dataplanes.Tagged(key.Mesh, selector))
-	if len(members) == 0 || !api.IsDNSLabel(key.Name) {
-		return nil
+func selectorOf(key api.Key) map[string]string {
+	return map[string]string{meshpb.ServiceTag: key.Name}
+}
+
+// servedPorts returns the ports of the inbounds that have a service tag.
+func (c *Controller) servedPorts(key api.Key) map[uint32]api.ServicePort {
+	ports := map[uint32]api.ServicePort{}
+	if !api.IsDNSLabel(key.Name) {
+		return ports
 	}
+	members := slices.Collect(c.dataplanes.Tagged(key.Mesh, selectorOf(key)))
 	// Where inbounds disagree about a port, the oldest Dataplane decides: a newcomer changes nothing.
 	slices.SortStableFunc(members, func(a, b inventory.Member) int {
 		return cmp.Or(a.Dataplane.Created.Compare(b.Dataplane.Created), cmp.Compare(a.Dataplane.Name, b.Dataplane.Name))
 	})
-	ports := map[uint32]api.ServicePort{}
 	for _, m := range members {
 		if number := m.Inbound.GetPort(); ports[number].Port == 0 {
 			ports[number] = api.ServicePort{
@@ -66,6 +88,10 @@ func (c *Controller) generate(key api.Key) *api.Resource {
 			}
 		}
 	}
+	return ports
+}
+
+func (c *Controller) generate(key api.Key, ports map[uint32]api.ServicePort) *api.Resource {
 	return &api.Resource{
 		Key: key,
 		Labels: map[string]string{
@@ -73,7 +99,7 @@ func (c *Controller) generate(key api.Key) *api.Resource {
 			api.DisplayNameLabel: key.Name, api.ManagedByLabel: Generator,
 		},
 		Spec: &api.MeshService{
-			Selector: api.ServiceSelector{DataplaneTags: selector},
+			Selector: api.ServiceSelector{DataplaneTags: selectorOf(key)},
 			Ports:    slices.SortedFunc(maps.Values(ports), func(a, b api.ServicePort) int { return cmp.Compare(a.Port, b.Port) }),
 		},
 	}
