@@ -61,6 +61,21 @@ var _ = Describe("kdsctl proxy run", func() {
 		Expect(load.Stop()).To(Succeed())
 	})
 
+	It("puts back the Dataplane that it found if the start fails", func() {
+		_, taken := testbed.Listen()
+		Expect(run(server("steady", "backend", "http", taken, 1)).Wait()).To(Equal(2))
+		Eventually(func() (testbed.Answer, error) { return testbed.Call(port, "GET /") }).Should(from("steady"))
+	})
+
+	It("says what has no effect, and leaves in order when its terminal closes", func() {
+		proxy := run(caller("lonely", bed.Port(), "nobody"))
+		Eventually(proxy.Log).Should(ContainSubstring("the proxy is ready"))
+		Expect(proxy.Log()).To(ContainSubstring("tcp:service:nobody has no ready endpoint"))
+		proxy.Signal(syscall.SIGHUP)
+		Expect(proxy.Wait()).To(BeZero())
+		Expect(zone.Names(api.DataplaneType)()).NotTo(ContainElement("lonely"))
+	})
+
 	It("leaves alone a Dataplane that another Envoy serves", func() {
 		second := run(caller("web", port, "backend"), "--timeout", "2s")
 		Expect(second.Wait()).To(Equal(3))

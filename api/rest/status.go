@@ -77,6 +77,6 @@ type Proxy struct {
 	Transport string    `json:"transport,omitempty"`
 	// Rejection is Envoy's own text, or why no configuration can be built.
 	Rejection string `json:"rejection,omitempty"`
-	// Problems says what was asked for and is left out of its configuration.
+	// Problems says what was asked for and is left out of its configuration, or has no endpoint.
 	Problems []string `json:"problems,omitempty"`
 }

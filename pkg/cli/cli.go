@@ -1,7 +1,7 @@
 // Package cli holds the command lines of kds-global, kds-zone and kdsctl.
 //
 // Each function runs its program on the process's arguments, environment and
-// standard streams, stops it on SIGINT or SIGTERM, and returns the exit code.
+// standard streams, stops it on SIGINT, SIGTERM or SIGHUP, and returns the exit code.
 package cli
 
 import (
@@ -81,7 +81,11 @@ func newOwnVersionCommand() *cobra.Command {
 }
 
 func execute(root *cobra.Command) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	err := root.ExecuteContext(ctx)

@@ -36,6 +36,7 @@ type endpointsKey struct {
 type endpointSet struct {
 	product
 	resource *envoy.Resource
+	empty    bool
 }
 
 func newCatalog() *catalog {
@@ -95,10 +96,15 @@ func (c *catalog) useEndpoints(user *stream, cluster string) (*envoy.Resource, e
 	}
 	resource, err := c.encoder.Endpoints(cluster, addresses)
 	if err == nil {
-		set.resource = resource
+		set.resource, set.empty = resource, len(addresses) == 0
 		c.watch(&set.product, topics)
 	}
 	return resource, err
+}
+
+// lacksEndpoints is about a cluster that the user has taken with useEndpoints.
+func (c *catalog) lacksEndpoints(user *stream, cluster string) bool {
+	return c.endpoints[endpointsKey{user.key.Mesh, cluster}].empty
 }
 
 func (c *catalog) releaseEndpoints(user *stream, cluster string) {

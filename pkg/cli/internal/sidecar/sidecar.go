@@ -46,11 +46,16 @@ type Config struct {
 
 type sidecar struct {
 	Config
+	// earlier is the Dataplane that the start replaced, until the proxy is ready.
+	earlier *api.Resource
+	// registered is the revision that holds the proxy's own Dataplane.
+	registered api.Revision
 }
 
-// Run serves until ctx ends or Envoy exits. It leaves neither Envoy nor the Dataplane behind.
+// Run serves until ctx ends or Envoy exits. It leaves neither Envoy nor the Dataplane
+// behind, but a start that fails puts back the Dataplane that it found.
 func Run(ctx context.Context, config Config) error {
-	s := &sidecar{config}
+	s := &sidecar{Config: config}
 	s.Logger = s.Logger.With("proxy", s.Dataplane.Name)
 	var ports freeport.Picker
 	defer ports.Close()
@@ -63,8 +68,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	starting, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	revision, err := s.register(starting)
-	if err != nil {
+	if err := s.register(starting); err != nil {
 		return err
 	}
 	// A stop has to go on after ctx has ended.
@@ -75,7 +79,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer envoy.stop()
-	if err := s.join(starting, envoy, revision); err != nil && ctx.Err() == nil {
+	if err := s.join(starting, envoy); err != nil && ctx.Err() == nil {
 		return err
 	}
 	select {
@@ -118,30 +122,40 @@ func (s *sidecar) isOwn(p rest.Proxy) bool {
 }
 
 // register makes the Dataplane known, but not yet an endpoint.
-func (s *sidecar) register(ctx context.Context) (revision api.Revision, err error) {
+func (s *sidecar) register(ctx context.Context) error {
 	waiting := false
-	err = poll(ctx, func() (bool, error) {
-		if revision, err = s.tryToRegister(ctx); !isFinal(err) && !waiting {
+	return poll(ctx, func() (bool, error) {
+		err := s.tryToRegister(ctx)
+		if !isFinal(err) && !waiting {
 			waiting = true
 			s.Logger.Warn("waiting to register", "reason", err)
 		}
 		return isFinal(err), err
 	})
-	return revision, err
 }
 
-func (s *sidecar) tryToRegister(ctx context.Context) (revision api.Revision, err error) {
+func (s *sidecar) tryToRegister(ctx context.Context) (err error) {
 	if s.Options, err = s.Locate(ctx, s.Zone); err != nil {
-		return 0, err
+		return err
 	}
 	proxies, err := s.Zone.Proxies(ctx, s.Dataplane.Mesh)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if slices.ContainsFunc(proxies, func(p rest.Proxy) bool { return s.isOwn(p) && p.State != rest.Offline }) {
-		return 0, fmt.Errorf("another Envoy is connected as %s", s.Dataplane.Key)
+		return fmt.Errorf("another Envoy is connected as %s", s.Dataplane.Key)
 	}
-	return s.write(ctx, notReady(s.Dataplane))
+	if s.earlier, err = s.Zone.Get(ctx, s.Dataplane.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
+		return err
+	}
+	applied, err := s.Zone.Apply(ctx, []*api.Resource{notReady(s.Dataplane)}, client.ApplyOptions{})
+	s.registered = applied.Revision
+	for _, result := range applied.Results {
+		for _, warning := range result.Warnings {
+			s.Logger.Warn("the zone warns of the Dataplane", "field", warning.Field, "reason", warning.Reason)
+		}
+	}
+	return err
 }
 
 func (s *sidecar) write(ctx context.Context, dataplane *api.Resource) (api.Revision, error) {
@@ -162,25 +176,35 @@ func notReady(dataplane *api.Resource) *api.Resource {
 }
 
 // join makes the proxy an endpoint, once Envoy has its listeners and has rejected none.
-func (s *sidecar) join(ctx context.Context, envoy *envoyProcess, registered api.Revision) error {
+func (s *sidecar) join(ctx context.Context, envoy *envoyProcess) error {
+	var problems []string
 	err := poll(ctx, func() (bool, error) {
 		if err := envoy.exitError(); err != nil {
 			return true, err
 		}
 		isLive := envoy.isLive(ctx)
-		behind, err := s.Zone.ProxiesBehind(ctx, registered, 0)
-		switch i := slices.IndexFunc(behind, s.isOwn); {
-		case i >= 0 && behind[i].Rejection != "":
-			return true, fmt.Errorf("the proxy rejected %s", behind[i].Rejection)
-		case err == nil && (i >= 0 || !isLive):
+		if _, err := s.Zone.ProxiesBehind(ctx, s.registered, 0); err != nil {
+			return false, err // the zone has not yet built from that revision
+		}
+		// A proxy that has lost its stream is not behind either, so it must be seen as synced.
+		proxies, err := s.Zone.Proxies(ctx, s.Dataplane.Mesh)
+		switch i := slices.IndexFunc(proxies, s.isOwn); {
+		case i >= 0 && proxies[i].Rejection != "":
+			return true, fmt.Errorf("the proxy rejected %s", proxies[i].Rejection)
+		case err == nil && (i < 0 || proxies[i].State != rest.Synced || !isLive):
 			return false, fmt.Errorf("the proxy has not got its configuration from %s", s.XDSAddress)
 		case err == nil:
+			problems = proxies[i].Problems
 			_, err = s.write(ctx, s.Dataplane)
 		}
 		return err == nil, err
 	})
 	if err != nil {
 		return err
+	}
+	s.earlier = nil
+	for _, problem := range problems {
+		s.Logger.Warn("part of the configuration has no effect", "reason", problem)
 	}
 	s.Logger.Info("the proxy is ready", "admin", envoy.admin)
 	if s.OnReady != nil {
@@ -218,6 +242,12 @@ func (s *sidecar) leave(ctx context.Context) {
 func (s *sidecar) deregister(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
+	if s.earlier != nil {
+		if _, err := s.write(ctx, s.earlier); err != nil {
+			s.Logger.Warn("could not put back the Dataplane that was there before", "error", err)
+		}
+		return
+	}
 	if _, err := s.Zone.Delete(ctx, s.Dataplane.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
 		s.Logger.Warn("could not delete the Dataplane; delete it once the zone is back", "error", err)
 	}
