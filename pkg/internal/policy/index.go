@@ -124,6 +124,9 @@ func (x *Index) countProtocols(dataplane *api.Resource, step int, before map[Top
 		return
 	}
 	for _, inbound := range dataplane.Spec.(*meshpb.Dataplane).GetNetworking().GetInbound() {
+		if inbound.GetState() == meshpb.Inbound_Ignored {
+			continue
+		}
 		topic, protocol := named(protocolOf, dataplane.Mesh, inbound.Service()), plain.ProtocolOf(inbound.AppProtocol())
 		if _, noted := before[topic]; !noted {
 			before[topic] = x.protocol(topic)

@@ -23,7 +23,7 @@ func (b *builder) httpRoutes(called service) []plain.Route {
 	case len(rules) == 0 && cmp.Or(called.protocol, plain.TCP) == plain.TCP:
 		return nil
 	case called.protocol == plain.TCP && !slices.ContainsFunc(rules, b.hasHTTPBackend):
-		b.problemf("meshhttproute/%s does not apply to %s, whose protocol is tcp; set its protocol to http", rules[0].policy.DisplayName(), called.name())
+		b.problemf("meshhttproute/%s does not apply to %s, whose protocol is tcp; give all its inbounds the same HTTP protocol", rules[0].policy.DisplayName(), called.name())
 		return nil
 	}
 	var routes []plain.Route
@@ -109,7 +109,7 @@ func (b *builder) route(r rule, called service) plain.Route {
 }
 
 // httpBackend leaves out a backend that cannot take requests, and says so. Its
-// share goes to the others, so a mistake in a reference fails no request.
+// share goes to the others. One that resolves keeps its share even without endpoints.
 func (b *builder) httpBackend(ref api.BackendRef, policy *api.Resource) (plain.Destination, bool) {
 	switch backend, err := b.resolve(ref, policy); {
 	case err != nil:

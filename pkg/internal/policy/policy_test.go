@@ -133,6 +133,11 @@ var _ = Describe("Index", func() {
 		Entry("a match that is hidden", httpRoute("r", "", "{matches: [{path: {type: PathPrefix, value: /}}, {method: GET}], default: {}}"), "is never reached"),
 	)
 
+	It("takes no protocol from an inbound that is ignored", func() {
+		proxy := build(`{type: Dataplane, name: idle, networking: {address: 10.0.1.9, inbound: [{port: 1, state: Ignored, tags: {kuma.io/service: backend}}]}}`)
+		Expect(proxy.Listeners[byTag].HTTP).NotTo(BeNil())
+	})
+
 	It("makes endpoints of the ready inbounds that have an IP address", func() {
 		proxy := build(backend("down", "10.0.1.3", "state: NotReady"), backend("sick", "10.0.1.4", "health: {ready: false}"), backend("named", "db.test", ""))
 		for _, listener := range proxy.Listeners[byTag:] {

@@ -40,7 +40,7 @@ func (a *admission) warnOfNamesFromGlobal(mesh *api.Resource) {
 	for i, to := range policy.Destinations() {
 		if to.Kind == api.KindMeshService && to.Name != "" && (generated || to.SectionName != "") {
 			a.warn(fmt.Sprintf("spec.to[%d].targetRef.name", i),
-				"from the global, a name reaches only outbounds that use the service tag; for those with a backendRef, "+useLabels, to.Name)
+				"from the global, a name reaches only outbounds that use the service tag; for those with a backendRef, add an entry and "+useLabels, to.Name)
 		}
 	}
 	route, ok := policy.(*api.MeshHTTPRoute)
