@@ -70,6 +70,7 @@ var _ = Describe("A zone", func() {
 		east.Restart()
 		awaitState(rest.Synced, east, global)
 		Expect(east.Names(api.SecretType)()).To(ConsistOf("own"))
+		Expect(east.Kdsctl("zone", "show").OK()).To(MatchRegexp("mesh-timeout-all-default.* is this zone's own and overrides"))
 		Expect(global.Names(api.MeshTimeoutType)()).To(ContainElement("own"))
 		Expect(global.List(api.SecretType)).To(BeEmpty())
 		Expect(east.Client.Apply(context.Background(), testbed.Parse(strings.Replace(secret, "own", "new", 1)), client.ApplyOptions{})).

@@ -10,6 +10,7 @@ import (
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -51,6 +52,7 @@ func (z *zone) Link(name string) (rest.Link, bool) {
 	state := z.Store.Snapshot()
 	for r := range state.From(reconcile.GlobalPeer) {
 		link.Notes = append(link.Notes, unenforcedIn(state, r)...)
+		link.Notes = append(link.Notes, ownDefaultsOver(state, r)...)
 	}
 	return link, name == z.name
 }
@@ -69,6 +71,19 @@ func (z *zone) Adopt(ctx context.Context, _ string) error {
 	}
 	z.link.Restart()
 	return nil
+}
+
+// ownDefaultsOver tells of the default timeouts that the zone made for one of the
+// global's meshes while it ran alone. Nobody wrote them, yet they outrank the global's.
+func ownDefaultsOver(state store.Reader, synced *api.Resource) []string {
+	if synced.Type != api.MeshType {
+		return nil
+	}
+	own := state.Get(writes.DefaultTimeoutsKey(synced.Name))
+	if own == nil || own.Source.Peer != "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s is this zone's own and overrides the global's mesh-wide timeouts; delete it here to follow those", own.Key)}
 }
 
 // unenforcedIn tells of what a synced resource asks for in vain. Its author was

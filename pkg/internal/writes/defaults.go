@@ -8,6 +8,11 @@ import (
 	"github.com/kds-mesh/kds/api"
 )
 
+// DefaultTimeoutsKey names the MeshTimeout that a new mesh gets for its sidecars.
+func DefaultTimeoutsKey(mesh string) api.Key {
+	return api.Key{Type: api.MeshTimeoutType, Mesh: mesh, Name: "mesh-timeout-all-" + mesh}
+}
+
 // meshWide is an entry of a MeshTimeout that names no particular destination or client.
 type meshWide struct {
 	field    string
@@ -38,7 +43,7 @@ func meshWideEntries(policy *api.MeshTimeout) []meshWide {
 // between two mesh-wide policies the earlier name wins, even if it is the default's.
 func (a *admission) warnOfDefaultTimeouts(own *api.MeshTimeout) {
 	r := a.resource
-	defaults := a.tx.Get(api.Key{Type: api.MeshTimeoutType, Mesh: r.Mesh, Name: "mesh-timeout-all-" + r.Mesh})
+	defaults := a.tx.Get(DefaultTimeoutsKey(r.Mesh))
 	forGateways := slices.Equal(own.TargetRef.OrMesh().ProxyTypes, []string{"Gateway"})
 	hasRole := r.Labels[api.PolicyRoleLabel] != "" && r.Labels[api.PolicyRoleLabel] != api.RoleSystem
 	if defaults == nil || defaults.Source.Peer != "" || defaults.Name >= r.DisplayName() || forGateways || hasRole {
