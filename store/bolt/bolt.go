@@ -26,6 +26,11 @@ const (
 	ownerFile = "owner"
 
 	formatVersion = "1"
+
+	// tryOnce makes bbolt try the lock once; no timeout would wait for ever.
+	tryOnce = time.Nanosecond
+	// minFileSize is the four pages with which bbolt starts a file.
+	minFileSize = 4 * 4096
 )
 
 // Open opens the store in dir, creating both if need be. If another process has
@@ -35,8 +40,7 @@ func Open(dir string, types *api.Types) (store.Store, error) {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
 	path := filepath.Join(dir, dataFile)
-	// The shortest timeout makes bbolt try the lock once; none would wait for ever.
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Nanosecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+	db, err := openFile(path)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("the data directory %s is in use by %s", dir, readOwner(dir))
 	}
@@ -48,6 +52,48 @@ func Open(dir string, types *api.Types) (store.Store, error) {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
 	return opened, nil
+}
+
+func openFile(path string) (*bbolt.DB, error) {
+	if err := checkLength(path); err != nil {
+		return nil, err
+	}
+	return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: tryOnce, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+}
+
+// checkLength refuses a truncated file. To open one for writing, bbolt walks all
+// its pages, and crashes at the first that is missing.
+func checkLength(path string) error {
+	file, err := os.Stat(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// An empty file is harmless only if no start has got as far as naming an owner.
+	if _, err := os.Stat(filepath.Join(filepath.Dir(path), ownerFile)); err != nil && file.Size() == 0 {
+		return nil
+	}
+	if file.Size() < minFileSize {
+		return truncated(file.Size(), minFileSize)
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: tryOnce, ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.View(func(tx *bbolt.Tx) error {
+		// Another process may have grown the file before the lock was taken.
+		file, err := os.Stat(path)
+		if err == nil && file.Size() < tx.Size() {
+			return truncated(file.Size(), tx.Size())
+		}
+		return err
+	}), db.Close())
+}
+
+func truncated(size, needed int64) error {
+	return fmt.Errorf("it is truncated: it has %d bytes and needs at least %d; restore a backup, or move it away to start with an empty store", size, needed)
 }
 
 func load(db *bbolt.DB, dir string, types *api.Types) (store.Store, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -73,6 +74,29 @@ var _ = Describe("a data directory", func() {
 		open(dir)
 		Expect(bolt.Open(dir, api.NewTypes())).Error().To(MatchError(And(
 			ContainSubstring(dir+" is in use by bolt.test"), ContainSubstring(fmt.Sprintf("pid %d", os.Getpid())))))
+	})
+
+	DescribeTable("refuses a truncated file and leaves it as it is", func(size int) {
+		s := open(dir)
+		for i := range 20 {
+			put(s, secret("m", fmt.Sprint("s", i), strings.Repeat("x", 10_000)))
+		}
+		Expect(s.Close()).To(Succeed())
+		path := filepath.Join(dir, "kds.db")
+		Expect(os.Truncate(path, int64(size))).To(Succeed())
+
+		Expect(bolt.Open(dir, api.NewTypes())).Error().To(MatchError(ContainSubstring("%s: it is truncated: it has %d bytes", path, size)))
+		Expect(os.ReadFile(path)).To(HaveLen(size))
+	},
+		Entry("within its data", 128<<10),
+		Entry("within its header", 4096),
+		Entry("to nothing", 0),
+	)
+
+	It("takes the empty file of an interrupted first start", func() {
+		Expect(os.Mkdir(dir, 0o700)).To(Succeed())
+		Expect(os.WriteFile(filepath.Join(dir, "kds.db"), nil, 0o600)).To(Succeed())
+		open(dir)
 	})
 
 	It("is private to its user", func() {
