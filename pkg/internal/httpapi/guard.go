@@ -92,6 +92,8 @@ func (s *server) authenticate(r *http.Request, needed access) (caller, *rest.Err
 		return who, failure(http.StatusForbidden, "from another machine the API takes only https")
 	case credentials != "":
 		return s.verifyToken(who, credentials)
+	case needed == public && isProbe(r):
+		return who, nil
 	case fromHere && !loopback.IsAddress(r.Host):
 		// A web page can point a name of its own at 127.0.0.1.
 		return who, failure(http.StatusForbidden, "without a token, the Host header must be localhost or a loopback address")
@@ -117,6 +119,9 @@ func (s *server) verifyToken(who caller, credentials string) (caller, *rest.Erro
 	who.Grant, who.actor.Name, who.actor.TokenID = token.Grant, token.Name, token.ID
 	return who, nil
 }
+
+// isProbe is true for the routes that tell nothing, and that probes call under a pod's address.
+func isProbe(r *http.Request) bool { return r.URL.Path == "/ready" || r.URL.Path == "/healthy" }
 
 func isCrossOrigin(r *http.Request) bool {
 	origin := r.Header.Get("Origin")

@@ -113,6 +113,17 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Entry("from afar over TLS", http.StatusUnauthorized, option(fromAfar), option(overTLS)),
 	)
 
+	It("answers probes under any Host, and nothing else", func() {
+		pod := host("192.0.2.8:5681")
+		Expect(call("GET /ready", "", pod)).To(HaveHTTPStatus(http.StatusOK))
+		Expect(call("GET /healthy", "", pod)).To(HaveHTTPStatus(http.StatusOK))
+		Expect(call("GET /", "", pod)).To(HaveHTTPStatus(http.StatusForbidden))
+	})
+
+	It("finds a resource without the label by its display name", func() {
+		Expect(call("GET /meshes?filter[labels.kuma.io/display-name]=shop", "")).To(HaveHTTPBody(And(ContainSubstring(`"total":1,`), ContainSubstring(`"name":"shop"`))))
+	})
+
 	It("takes no token in plaintext from afar", func() {
 		Expect(call("GET /meshes", "", as(rest.Grant{Role: rest.RoleAdmin}), func(r *http.Request) { r.TLS = nil })).To(
 			And(HaveHTTPStatus(http.StatusForbidden), HaveHTTPBody(ContainSubstring("only https"))))
@@ -183,6 +194,22 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Expect(config.Store.Snapshot().Cursor()).To(Equal(before))
 		Expect(call("PUT /meshes/shop/meshtimeouts/slow", policy("shop"), writer)).To(HaveHTTPStatus(http.StatusCreated))
 		Expect(call("DELETE /meshes/shop/meshtimeouts/slow", "", writer)).To(HaveHTTPStatus(http.StatusOK))
+	})
+
+	DescribeTable("refuses a write with a parameter that it does not know", func(target, body string) {
+		before := config.Store.Snapshot().Cursor()
+		Expect(call(target+"?dryrun=true", body)).To(And(HaveHTTPStatus(http.StatusBadRequest), HaveHTTPBody(ContainSubstring(`"dryrun"`))))
+		Expect(config.Store.Snapshot().Cursor()).To(Equal(before))
+	},
+		Entry("by PUT", "PUT /meshes/shop/meshtimeouts/slow", policy("shop")),
+		Entry("by POST", "POST /_apply", policy("shop")),
+		Entry("by DELETE", "DELETE /meshes/shop", ""),
+		Entry("of a key", "POST /_keys", ""),
+	)
+
+	It("takes the parameters that kdsctl writes with", func() {
+		Expect(call("POST /_apply?allowUnenforced=false", `{type: Mesh, name: shop}`)).To(HaveHTTPStatus(http.StatusOK))
+		Expect(call("POST /_keys?revokeOld=false", "")).To(HaveHTTPStatus(http.StatusOK))
 	})
 
 	DescribeTable("issues no token", func(members string) {

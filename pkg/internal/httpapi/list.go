@@ -15,6 +15,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/inventory"
 )
 
 const (
@@ -60,7 +61,7 @@ func filtersOf(d *api.Descriptor, query url.Values) ([]filter, error) {
 				filters = append(filters, func(r *api.Resource) bool { return strings.Contains(r.Name, value) })
 			case isLabel && strings.HasSuffix(label, "]"):
 				wanted := map[string]string{strings.TrimSuffix(label, "]"): value}
-				filters = append(filters, func(r *api.Resource) bool { return api.HasAll(r.Labels, wanted) })
+				filters = append(filters, func(r *api.Resource) bool { return inventory.HasLabels(r, wanted) })
 			case parameter == "tag" && d.Type == api.DataplaneType && strings.Contains(value, ":"):
 				filters = append(filters, tagFilter(value))
 			case parameter == "gateway" && d.Type == api.DataplaneType && slices.Contains([]string{"true", "false", "builtin", "delegated"}, value):

@@ -30,6 +30,8 @@ func (s *server) operation(r route) huma.Operation {
 	operation := huma.Operation{
 		OperationID: strings.ToLower(r.method) + strings.NewReplacer("/", "-", "{", "by-", "}", "").Replace(r.path),
 		Method:      r.method, Path: r.path, Summary: r.summary, DefaultStatus: http.StatusOK, BodyReadTimeout: bodyReadTimeout,
+		// A write must not go ahead as if it had honoured, say, ?dryrun=true.
+		RejectUnknownQueryParameters: r.method != http.MethodGet,
 		Responses: map[string]*huma.Response{
 			"default": {Description: "Error", Content: jsonContent(registry.Schema(reflect.TypeFor[rest.Error](), true, ""))},
 		},
