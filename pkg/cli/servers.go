@@ -60,6 +60,12 @@ func newZoneRunCommand() *cobra.Command {
 	flags.DurationVar(&config.Limits.ReconnectBackoff, "reconnect-backoff", mux.DefaultLimits().ReconnectBackoff,
 		"wait before the second retry of a failed link; the first is at once")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// An unset shell variable must not cut a zone off from its global.
+		for _, name := range []string{"global", "join", "join-file"} {
+			if flag := flags.Lookup(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
 		if config.Limits.Keepalive < minZoneKeepalive {
 			return fmt.Errorf("--keepalive must be at least %s in a zone, which is gRPC's limit", minZoneKeepalive)
 		}

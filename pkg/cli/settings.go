@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ import (
 
 const (
 	configFlag     = "config"
+	dryRunFlag     = "dry-run"
 	variablePrefix = "KDS_"
 )
 
@@ -33,6 +35,9 @@ func applySettings(cmd *cobra.Command) error {
 			failures = append(failures, set(flag, variableOf(flag.Name), value))
 		}
 	})
+	if value := os.Getenv(variableOf(dryRunFlag)); value != "" {
+		failures = append(failures, checkDryRun(cmd, variableOf(dryRunFlag), value))
+	}
 	if path := cmd.Flag(configFlag).Value.String(); path != "" {
 		failures = append(failures, applyConfigFile(cmd, path))
 	}
@@ -63,6 +68,10 @@ func applyConfigFile(cmd *cobra.Command, path string) error {
 		switch {
 		case setting.Name == configFlag || !slices.Contains(known, setting.Name):
 			failures = append(failures, fmt.Errorf("%s: unknown key%s", place, suggest.Hint(setting.Name, known)))
+		case flag == nil && setting.Name == dryRunFlag:
+			if os.Getenv(variableOf(dryRunFlag)) == "" { // which beats the file
+				failures = append(failures, checkDryRun(cmd, place, strings.Join(setting.Values, ",")))
+			}
 		case flag == nil, flag.Changed: // another command's, or overridden
 		case len(setting.Values) > 1 && !isRepeatable(flag):
 			failures = append(failures, fmt.Errorf("%s: takes one value, not a list", place))
@@ -71,6 +80,22 @@ func applyConfigFile(cmd *cobra.Command, path string) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// checkDryRun keeps a command that has no dry run from making its change when one was asked for.
+func checkDryRun(cmd *cobra.Command, source, value string) error {
+	if wanted, err := strconv.ParseBool(value); err == nil && !wanted || cmd.Flags().Lookup(dryRunFlag) != nil || changesNothing(cmd) {
+		return nil
+	}
+	return fmt.Errorf("%s is set, but `%s` has no dry run, so nothing was done; unset it to go ahead", source, cmd.CommandPath())
+}
+
+// changesNothing names the harmless commands, so that a new one is taken to change something.
+func changesNothing(cmd *cobra.Command) bool {
+	return cmd.HasSubCommands() || cmd.Parent().Name() == "completion" || slices.Contains([]string{
+		"get", "list", "show", "validate", "version", "ca", "help", cobra.ShellCompRequestCmd,
+		"bootstrap", "config", "stats", "clusters",
+	}, cmd.Name())
 }
 
 func isRepeatable(flag *pflag.Flag) bool {
