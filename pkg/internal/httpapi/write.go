@@ -136,5 +136,8 @@ func (s *server) delete(ctx context.Context, key api.Key) (*written, error) {
 	if len(results) > 1 {
 		answer.Body.Warnings = []string{fmt.Sprintf("the %d resources that belonged to it were deleted too", len(results)-1)}
 	}
+	for _, warning := range results[0].Warnings {
+		answer.Body.Warnings = append(answer.Body.Warnings, warning.String())
+	}
 	return answer, nil
 }

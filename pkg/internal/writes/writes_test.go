@@ -116,6 +116,18 @@ var _ = Describe("Writer", func() {
 		Expect(slices.Collect(global.Store.Snapshot().List(api.MeshType, ""))).To(BeEmpty())
 	})
 
+	It("warns that the zones keep their own policies of a deleted mesh", func(ctx SpecContext) {
+		synced := fixture.Parse("{type: MeshTimeout, name: slow-x, labels: {kuma.io/display-name: slow, kuma.io/zone: east}, " + timeoutSpec + "}")[0]
+		synced.Source.Peer = "east"
+		Expect(global.Store.Update(ctx, func(tx store.Tx) error {
+			_, err := tx.Put(synced)
+			return err
+		})).Error().NotTo(HaveOccurred())
+		_, results, err := global.Delete(ctx, api.Key{Type: api.MeshType, Name: "default"}, writes.Options{})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(results[0].Warnings).To(ConsistOf(HaveField("Reason", ContainSubstring("(1, such as MeshTimeout slow in zone east)"))))
+	})
+
 	It("applies a MeshService as unchanged after the zone has written its state", func() {
 		const service = "{type: MeshService, name: db, labels: {kuma.io/mesh: default, kuma.io/env: universal}, spec: {ports: [{port: 1}]"
 		fixture.Put(zone.Store, service+", state: Available, identities: [{type: ServiceTag, value: db}]}}")
