@@ -1,6 +1,7 @@
 package mux_test
 
 import (
+	"fmt"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -8,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -55,6 +57,63 @@ var _ = Describe("With a peer that acts like Kuma", func() {
 		Expect(up.stream.Send(answerWith("Mesh", parse(`{type: Mesh, name: shop}`)))).To(Succeed())
 		Eventually(up.ended).Should(Receive(MatchError(ContainSubstring("not asked for"))))
 		Expect(g.revision()).To(BeZero())
+	})
+
+	Describe("as a zone that is new to the global", func() {
+		var g *global
+		zoneRecord := func(name string, enabled bool) *api.Resource {
+			return parse(fmt.Sprintf(`{type: Zone, name: %s, enabled: %t}`, name, enabled))
+		}
+		// Lanes are answered in the order of subscription, so a Mesh that comes first shows that services wait.
+		subscribe := func() downStream {
+			down := script(g).down()
+			down.subscribe(api.MeshServiceType)
+			down.subscribe(api.MeshType)
+			return down
+		}
+		BeforeEach(func() {
+			g = newGlobal()
+			g.Limits.MaxBackoff = never
+			g.put(zoneRecord("east", true), zoneRecord("west", true), zoneRecord("disabled", false))
+		})
+
+		It("gets no services until every other zone has sent its own, be they none", func() {
+			g.put(zoneRecord("empty", true))
+			g.start()
+			down := subscribe()
+			Expect(down.next().GetTypeUrl()).To(Equal("Mesh"))
+			Eventually(g.east).Should(And(HaveField("AwaitedZones", ConsistOf("empty", "west")), HaveField("Unsent", BeEmpty())))
+
+			west := newZone("west")
+			west.put(service("web"))
+			west.start(g.address)
+			Eventually(g.east).Should(HaveField("AwaitedZones", ConsistOf("empty")))
+			newZone("empty").start(g.address)
+			Expect(down.next().GetResources()).To(ConsistOf(HaveField("Name", HavePrefix("web"))))
+			Eventually(g.east).Should(HaveField("AwaitedZones", BeEmpty()))
+		})
+
+		It("does not wait forever", func() {
+			g.Limits.MaxBackoff = 5 * short
+			g.start()
+			Eventually(subscribe().messages).Should(Receive(HaveField("TypeUrl", "MeshService")))
+		})
+
+		It("goes on waiting over a new link", func() {
+			east := newZone("east")
+			east.Features = supportedBut(features.Batches)
+			east.start(g.start().address)
+			Eventually(g.east).Should(HaveField("Received", true))
+			east.stop()
+			Expect(subscribe().next().GetTypeUrl()).To(Equal("Mesh"))
+		})
+
+		It("does not wait if it has batches, nor once it is known", func() {
+			east := newZone("east").start(g.start().address)
+			settle(g, east)
+			east.stop()
+			Expect(subscribe().next().GetTypeUrl()).To(Equal("MeshService"))
+		})
 	})
 
 	Describe("as the global", func() {

@@ -32,6 +32,8 @@ type lane struct {
 	acknowledged api.Revision
 	rejections   []reconcile.Rejection
 	unsent       []string
+	// awaitedZones are those that the first answer waits for.
+	awaitedZones []string
 
 	retryAt      time.Time
 	retryBackoff time.Duration

@@ -29,6 +29,8 @@ type link struct {
 	fail context.CancelCauseFunc
 	// adopted is passed to the peer in the first batch. Once the streams run, only the sender uses it.
 	adopted bool
+	// awaitZonesUntil ends the wait for zones that the global has not heard from. It is zero if there is none.
+	awaitZonesUntil time.Time
 
 	mu     sync.Mutex
 	status Status

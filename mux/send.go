@@ -30,6 +30,9 @@ func (s *sender) sendNext(l *lane) error {
 }
 
 func (s *sender) answerSubscription(l *lane) error {
+	if s.awaitsZones(l) {
+		return nil
+	}
 	began, start := time.Now(), l.start
 	mark := batchMark{First: true, InLineage: s.link.end.Store.InLineage(start.mark.Cursor), Adopted: s.link.adopted}
 	var delta reconcile.Delta

@@ -207,7 +207,11 @@ func (s *sender) publish() {
 			return
 		}
 		status.Subscribed, status.Unanswered, status.RejectedByPeer, status.Unsent = nil, s.unanswered, nil, nil
+		status.AwaitedZones = nil
 		for _, lane := range s.lanes {
+			if len(lane.awaitedZones) > 0 {
+				status.AwaitedZones = lane.awaitedZones
+			}
 			status.Subscribed = append(status.Subscribed, lane.types...)
 			status.RejectedByPeer = append(status.RejectedByPeer, lane.rejections...)
 			status.Unsent = append(status.Unsent, lane.unsent...)

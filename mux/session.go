@@ -120,6 +120,7 @@ func (s *Server) join(ctx context.Context, zone string, direction api.Flow) *ses
 		current.unpaired = current.newWatchdog("the zone did not open its second stream")
 		current.adopted = s.adopted[zone]
 		delete(s.adopted, zone)
+		current.awaitZonesUntil = s.awaitZonesUntil(current.link, previous)
 		s.zones[zone] = current
 		s.sessions.Go(func() { s.supervise(current, previous) })
 	}

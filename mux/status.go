@@ -39,6 +39,8 @@ type Status struct {
 	RejectedByPeer, RejectedHere []reconcile.Rejection
 	// Unsent says what could not be sent at all.
 	Unsent []string
+	// AwaitedZones have yet to be heard from, and until then the peer gets nothing that only zones share.
+	AwaitedZones []string
 	// Retired counts, by type, what the peer holds of types that kds has no use for.
 	Retired map[api.Type]int
 	// Responses counts what was sent to the peer.

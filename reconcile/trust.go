@@ -42,6 +42,22 @@ func CursorOf(state store.Reader, peer string) store.Cursor {
 	return readPeerRecord(state, peer).Cursor
 }
 
+// HasHeardFrom reports whether this store has ever taken a batch of a peer, even an empty one.
+func HasHeardFrom(state store.Reader, peer string) bool {
+	return state.Record(peerRecordName(peer)) != nil
+}
+
+// UnheardZones returns the enabled zones that the global knows of and has not heard from.
+func UnheardZones(state store.Reader) []string {
+	var names []string
+	for zone := range state.List(api.ZoneType, "") {
+		if isEnabled(zone) && !HasHeardFrom(state, zone.Name) {
+			names = append(names, zone.Name)
+		}
+	}
+	return names
+}
+
 // Adopt accepts, from the peer's next stream on, the deletions and overwrites
 // that are held. It holds good only for the store that answered last.
 func Adopt(tx store.Tx, peer string) {

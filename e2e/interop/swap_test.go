@@ -43,8 +43,8 @@ var _ = Describe("swapping the global under a live Kuma zone and a live kds zone
 		return lines
 	}
 	onlyMeshesChange := MatchRegexp(`^in zone west:\n(  (config|mesh)/.*: would be overwritten.*\n)+zone/west adopted\n$`)
-	// A Kuma zone drops the services of zones that its new global has not heard from, so it moves last.
-	moveZones := func(global *testbed.ControlPlane) {
+	// A Kuma zone drops the services of zones that a new Kuma global has not heard from, so it moves last.
+	moveZonesBack := func(global *testbed.ControlPlane) {
 		GinkgoHelper()
 		toWest.pointAt(global.Address)
 		Eventually(global.Names(api.MeshServiceType)).Should(ConsistOf("of-west"))
@@ -84,7 +84,11 @@ var _ = Describe("swapping the global under a live Kuma zone and a live kds zone
 		before := holdings()
 		ours.Kdsctl("import", "-f", first.export("all", "--include-admin"), "--allow-unenforced").OK()
 		first.Kill()
-		moveZones(ours)
+		// The Kuma zone moves first, while the new global lacks the services of west.
+		toEast.pointAt(ours.Address)
+		Eventually(ours.Names(api.MeshServiceType)).Should(ConsistOf("of-east"))
+		Eventually(linkOf(ours, "east")).Should(And(HaveField("State", rest.Pending), HaveField("Notes", ContainElement(ContainSubstring("has heard from west")))))
+		toWest.pointAt(ours.Address)
 		Eventually(func() string { return ours.Kdsctl("zone", "adopt", "west").Stdout }).Should(And(ContainSubstring("mesh/"), Not(ContainSubstring("deleted"))))
 		Expect(ours.Kdsctl("zone", "adopt", "west", "--yes").OK()).To(onlyMeshesChange)
 		awaitState(ours, "west", rest.Synced)
@@ -100,7 +104,7 @@ var _ = Describe("swapping the global under a live Kuma zone and a live kds zone
 		bed.Run("", "kdsctl", "import", "-f", kumactlFor(ours.URL).export("all", "--include-admin"), "--write-to", own).OK()
 		second.run("apply", "-f", own).OK()
 		ours.Kill()
-		moveZones(second.ControlPlane)
+		moveZonesBack(second.ControlPlane)
 		Expect(west.Kdsctl("zone", "adopt", "--yes").OK()).To(onlyMeshesChange)
 		awaitState(west, "west", rest.Synced)
 		Expect(holdings()).To(ConsistOf(before))

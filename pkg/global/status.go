@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
@@ -55,6 +56,11 @@ func (g *global) Link(name string) (rest.Link, bool) {
 	link, status := g.summary(state, zone)
 	link.RejectedByZone, link.RejectedByGlobal = insight.Verdicts(status.RejectedByPeer), insight.Verdicts(status.RejectedHere)
 	link.Notes = insight.Notes(status, "the zone")
+	if len(status.AwaitedZones) > 0 {
+		link.Notes = append(link.Notes, fmt.Sprintf(
+			"the zone keeps the services and ingresses that it has of other zones until the global has heard from %s, or --max-backoff has passed",
+			strings.Join(status.AwaitedZones, ", ")))
+	}
 	if status.Synced {
 		link.Withheld = g.withheld(state, status)
 	}
