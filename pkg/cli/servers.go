@@ -113,7 +113,7 @@ func addLimitFlags(flags *pflag.FlagSet, limits *mux.Limits) {
 	flags.DurationVar(&limits.Keepalive, "keepalive", defaults.Keepalive, "silence on a KDS connection before a ping, and the time for its answer")
 	flags.DurationVar(&limits.ResponseTimeout, "response-timeout", defaults.ResponseTimeout, "end a link on which a send or an answer makes no progress this long")
 	flags.DurationVar(&limits.NackBackoff, "nack-backoff", defaults.NackBackoff, "wait before a rejected item is sent again")
-	flags.DurationVar(&limits.MaxBackoff, "max-backoff", defaults.MaxBackoff, "limit up to which the waits before retries double")
+	flags.DurationVar(&limits.MaxBackoff, "max-backoff", defaults.MaxBackoff, "limit of the doubling waits before retries, and of a new Kuma zone's wait for the other zones")
 	flags.DurationVar(&limits.RefreshInterval, "refresh-interval", 0, "also compare all that was sent at this interval, and repair drift (0 is never)")
 	flags.IntVar(&limits.MaxMessageSize, "max-message-size", defaults.MaxMessageSize, "limit of one KDS message in `bytes`; set it alike at both ends")
 	flags.IntVar(&limits.ConflictRetries, "conflict-retries", defaults.ConflictRetries, "how often a batch is tried again after a conflict in the store")
