@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -68,6 +69,10 @@ var _ = Describe("kdsctl proxy run", func() {
 	})
 
 	It("says what has no effect, and leaves in order when its terminal closes", func() {
+		// Under nohup the child would inherit an ignored SIGHUP, which a handler here prevents.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
 		proxy := run(caller("lonely", bed.Port(), "nobody"))
 		Eventually(proxy.Log).Should(ContainSubstring("the proxy is ready"))
 		Expect(proxy.Log()).To(ContainSubstring("tcp:service:nobody has no ready endpoint"))
