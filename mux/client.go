@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -21,8 +20,6 @@ import (
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 )
-
-const firstRetry = 50 * time.Millisecond
 
 var errRestart = errors.New("the link was restarted")
 
@@ -83,10 +80,7 @@ func (c *Client) Restart() {
 // Run keeps the link up until ctx ends. It fails only if Dial does.
 func (c *Client) Run(ctx context.Context) error {
 	limits := c.end.Limits
-	delays := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(limits.ReconnectBackoff), backoff.WithMultiplier(2), backoff.WithMaxInterval(limits.MaxBackoff),
-		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))
-	failures := 0
+	retries := newRetrySchedule(limits)
 	for ctx.Err() == nil {
 		// Each link gets a new connection: the old one may be the reason that it failed.
 		conn, err := c.dial()
@@ -96,16 +90,10 @@ func (c *Client) Run(ctx context.Context) error {
 		began := time.Now()
 		err = c.runLink(ctx, conn)
 		if errors.Is(err, errRestart) || time.Since(began) > limits.ReconnectBackoff && !errors.Is(err, errStalled) {
-			failures = 0
-			delays.Reset()
+			retries.reset()
 		}
-		delay := firstRetry
-		if failures++; failures > 1 {
-			delay = delays.NextBackOff()
-		}
-		if waitToRetry(ctx, conn, delay) {
-			failures = 0
-			delays.Reset()
+		if waitToRetry(ctx, conn, retries.next()) {
+			retries.reset()
 		}
 		_ = conn.Close() // fails only if closed already
 	}
