@@ -109,7 +109,7 @@ func (k *Keyring) change(ctx context.Context, edit func(*ledger) error) error {
 	k.ledger = next
 	revoked := next.revokedIDs()
 	for cancel, token := range k.watched {
-		if revoked[token.ID] || next.key(token.Key) == nil {
+		if revoked[token.ID] || !next.hasKey(token.Key) {
 			(*cancel)(ErrRevoked)
 		}
 	}
@@ -123,6 +123,10 @@ func (l ledger) key(id string) ed25519.PrivateKey {
 		}
 	}
 	return nil
+}
+
+func (l ledger) hasKey(id string) bool {
+	return slices.ContainsFunc(l.Keys, func(key signingKey) bool { return key.ID == id })
 }
 
 func (l ledger) revokedIDs() map[string]bool {
@@ -228,7 +232,7 @@ func (k *Keyring) VerifyZone(ctx context.Context, secret, zone string) (context.
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.watched[&cancel] = token
-	if k.ledger.revokedIDs()[token.ID] || k.ledger.key(token.Key) == nil {
+	if k.ledger.revokedIDs()[token.ID] || !k.ledger.hasKey(token.Key) {
 		cancel(ErrRevoked) // since Verify
 	}
 	context.AfterFunc(ctx, func() {

@@ -66,7 +66,7 @@ func (s *Server) markStale(affected *stream, revision api.Revision) {
 }
 
 // report publishes the outcome of a stream's step.
-func (s *Server) report(from *stream) ProxyStatus {
+func (s *Server) report(from *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	typ, rejection := from.machine.rejection()
@@ -82,7 +82,12 @@ func (s *Server) report(from *stream) ProxyStatus {
 		delete(s.pending, from)
 	}
 	s.signalProgress()
-	return from.currentStatus()
+}
+
+func (s *Server) statusOf(connected *stream) ProxyStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return connected.currentStatus()
 }
 
 // signalProgress needs Server.mu.

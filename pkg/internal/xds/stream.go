@@ -124,9 +124,10 @@ func (s *stream) step() error {
 		return err
 	}
 	pushes := s.machine.advance(s, time.Now())
-	if current := s.server.report(s); s.target != nil && !s.announced {
+	s.server.report(s)
+	if s.target != nil && !s.announced {
 		s.announced = true
-		s.server.config.OnConnection(current)
+		s.server.config.OnConnection(s.server.statusOf(s))
 	}
 	for _, p := range pushes {
 		if err := s.transport.send(p); err != nil {
