@@ -53,7 +53,7 @@ func checkMeshTimeout(root field, r *Resource) {
 	checkRulesAlone(spec, len(policy.Rules), len(policy.To)+len(policy.From), "to or from")
 	checkAnySet(spec, "to, from or rules", len(policy.To)+len(policy.From)+len(policy.Rules) > 0)
 	top := policy.TargetRef.OrMesh().Kind
-	destinations := []Kind{KindMesh, KindMeshService, KindMeshExternalService, KindMeshMultiZoneService, KindMeshHTTPRoute}
+	destinations := meshAndServices(KindMeshHTTPRoute)
 	if top == KindMeshHTTPRoute || top == KindMeshGateway {
 		destinations = []Kind{KindMesh, KindMeshExternalService}
 		if len(policy.From) > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -213,13 +214,10 @@ func (r *receiver) missingFromWholeAnswer(in *inbox, message *response) []reconc
 	for _, name := range message.GetRemovedResources() {
 		delete(missing, reconcile.ItemID{Type: typ, Name: name})
 	}
-	var ids []reconcile.ItemID
-	for id := range missing {
-		if whole {
-			ids = append(ids, id)
-		}
+	if !whole {
+		return nil
 	}
-	return ids
+	return slices.Collect(maps.Keys(missing))
 }
 
 func (r *receiver) commitGathered() error {

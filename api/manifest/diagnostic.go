@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/terminal"
 )
 
 const maxExcerptLength = 200
@@ -37,7 +37,7 @@ func (d Diagnostic) String() string {
 	if d.Severity != api.Invalid {
 		place += ": warning"
 	}
-	return printable(place + ": " + d.Problem.String())
+	return terminal.Printable(place + ": " + d.Problem.String())
 }
 
 // Annotated is String followed by the excerpt, with a mark under the column.
@@ -47,16 +47,6 @@ func (d Diagnostic) Annotated() string {
 	}
 	number := strconv.Itoa(d.Line)
 	return fmt.Sprintf("%s\n  %s | %s\n  %*s | %*s", d, number, d.Excerpt, len(number), "", max(d.Column, 1), "^")
-}
-
-// printable keeps a file's control characters from reaching a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 // source is the text of one document.
@@ -87,7 +77,7 @@ func (s *source) diagnose(at position, problem api.Problem) Diagnostic {
 		return diagnostic
 	}
 	if line := s.line(at.line); !s.secret && len(line) <= maxExcerptLength && at.column <= maxExcerptLength {
-		diagnostic.Excerpt = strings.TrimRight(printable(line), " ")
+		diagnostic.Excerpt = strings.TrimRight(terminal.Printable(line), " ")
 	}
 	return diagnostic
 }

@@ -76,12 +76,14 @@ func apply(ctx context.Context, cmd *cobra.Command, server *client.Client, reade
 }
 
 func showApplied(cmd *cobra.Command, out *choice, applied rest.Applied) error {
-	return show(cmd, out, applied, func(t *table) {
-		for _, result := range applied.Results {
-			t.add(result.String() + " " + result.Outcome)
-		}
-		t.add(fmt.Sprintf("revision %d", applied.Revision))
-	})
+	return show(cmd, out, applied, func(t *table) { addApplied(t, applied) })
+}
+
+func addApplied(t *table, applied rest.Applied) {
+	for _, result := range applied.Results {
+		t.add(result.String() + " " + result.Outcome)
+	}
+	t.add(fmt.Sprintf("revision %d", applied.Revision))
 }
 
 // finding is a diagnostic for programs.

@@ -104,10 +104,7 @@ func (r *importReport) fill(t *table) {
 	if r.Applied == nil {
 		t.add(counted(len(r.Carried), "resource") + " can be carried; nothing was applied")
 	} else {
-		for _, result := range r.Applied.Results {
-			t.add(result.String() + " " + result.Outcome)
-		}
-		t.add(fmt.Sprintf("revision %d", r.Applied.Revision))
+		addApplied(t, *r.Applied)
 	}
 	for _, key := range r.Removed {
 		t.add(key.String() + " deleted: it is a default policy that the export does not bring")

@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/services"
 )
 
 // kumaPageSize is where a list of Kuma's ends. kumactl export reads no second page.
@@ -97,7 +98,7 @@ func (e *export) sort(document *manifest.Document) {
 
 // owns reports whether the process that takes the export is the one to hold a resource.
 func (e *export) owns(d *api.Descriptor, r *api.Resource) bool {
-	isGenerated := slices.Contains([]string{"meshservice-generator", "workload-generator"}, r.Labels[api.ManagedByLabel])
+	isGenerated := slices.Contains([]string{services.Generator, "workload-generator"}, r.Labels[api.ManagedByLabel])
 	switch {
 	case d.Insight, isCopy(r), isGenerated:
 		return false

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/terminal"
 )
 
 func addOutput(cmd *cobra.Command) *choice {
@@ -74,20 +75,10 @@ func note(cmd *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(cmd.ErrOrStderr(), printableLines(fmt.Sprintf(format, args...)))
 }
 
-// printable keeps text that others wrote from moving the cursor of a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
-
 func printableLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = printable(line)
+		lines[i] = terminal.Printable(line)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -101,7 +92,7 @@ type table struct {
 
 func (t *table) add(cells ...string) {
 	for i, cell := range cells {
-		if cells[i] = printable(cell); cell == "" && len(cells) > 1 {
+		if cells[i] = terminal.Printable(cell); cell == "" && len(cells) > 1 {
 			cells[i] = "-"
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/internal/suggest"
+	"github.com/kds-mesh/kds/internal/terminal"
 )
 
 const (
@@ -132,7 +133,7 @@ func warnOfMisspeltVariables(cmd *cobra.Command) {
 		}
 		meant := suggest.Closest(name, own)
 		if meant != "" && !slices.Contains(slices.Concat(flagNames(newKdsctl()), flagNames(newGlobalRunCommand()), flagNames(newZoneRunCommand())), name) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s is no setting; did you mean %s?\n", printable(variable), variableOf(meant))
+			fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s is no setting; did you mean %s?\n", terminal.Printable(variable), variableOf(meant))
 		}
 	}
 }

@@ -44,7 +44,7 @@ type Config struct {
 	XDSAddress string
 	// ClusterLinger is how long a proxy keeps a cluster after its last route has left it.
 	ClusterLinger time.Duration
-	// ServiceGrace is how long a generated MeshService outlives its last Dataplane.
+	// ServiceGrace is how long a port of a generated MeshService outlives its last Dataplane.
 	ServiceGrace time.Duration
 	// OnReady, if set, gets the addresses once they take connections.
 	OnReady func(Addresses)

@@ -25,7 +25,7 @@ func (c *Controller) wanted(key api.Key) *api.Resource {
 		return current
 	case current != nil && current.Labels[api.ManagedByLabel] != Generator:
 		return c.observed(current) // a written one wins
-	case !c.generatesIn(key.Mesh):
+	case !AreGeneratedIn(c.state.Get(api.Key{Type: api.MeshType, Name: key.Mesh})):
 		return nil
 	}
 	ports := c.servedPorts(key)
@@ -61,9 +61,9 @@ func (c *Controller) keepLeavingPorts(current *api.Resource, ports map[uint32]ap
 	}
 }
 
-func (c *Controller) generatesIn(mesh string) bool {
-	resource := c.state.Get(api.Key{Type: api.MeshType, Name: mesh})
-	return resource != nil && resource.Spec.(*meshpb.Mesh).GetMeshServices().GetMode() != meshpb.MeshServices_Disabled
+// AreGeneratedIn reports whether zones generate the services of a Mesh, which may be nil.
+func AreGeneratedIn(mesh *api.Resource) bool {
+	return mesh != nil && mesh.Spec.(*meshpb.Mesh).GetMeshServices().GetMode() != meshpb.MeshServices_Disabled
 }
 
 func selectorOf(key api.Key) map[string]string {

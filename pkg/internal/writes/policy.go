@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -36,7 +36,7 @@ func (a *admission) warnOfNamesFromGlobal(mesh *api.Resource) {
 	if target := policy.Target(); target != nil && target.Kind == api.KindDataplane && target.Name != "" {
 		a.warn("spec.targetRef.name", "selects no proxy: from the global, a name does not reach a zone's Dataplane; "+useLabels, target.Name)
 	}
-	generated := mesh != nil && mesh.Spec.(*meshpb.Mesh).GetMeshServices().GetMode() != meshpb.MeshServices_Disabled
+	generated := services.AreGeneratedIn(mesh)
 	for i, to := range policy.Destinations() {
 		if to.Kind == api.KindMeshService && to.Name != "" && (generated || to.SectionName != "") {
 			a.warn(fmt.Sprintf("spec.to[%d].targetRef.name", i),
