@@ -3,7 +3,6 @@ package api
 import (
 	"net"
 	"net/url"
-	"regexp"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -13,21 +12,18 @@ import (
 // MeshType is the type of [meshpb.Mesh].
 const MeshType Type = "Mesh"
 
-// A certificate's lifetime may also be given in days, weeks and years.
-var lifetimePattern = regexp.MustCompile(`^(0|([0-9]+(y|w|d|h|m|s|ms))+)$`)
-
 func meshDescriptor() *Descriptor {
 	return &Descriptor{
 		Type: MeshType, Plural: "meshes", ShortName: "m", Flow: FlowDown, KeepsName: true,
 		NewSpec: func() Spec { return &meshpb.Mesh{} }, check: checkMesh,
-		Effect: "they apply meshServices.mode, and warn of each setting that they do not apply",
+		Effect: "they apply mtls and meshServices.mode, and warn of each setting that they do not apply",
 	}
 }
 
 func checkMesh(root field, r *Resource) {
 	mesh := r.Spec.(*meshpb.Mesh)
 	checkShortName(root, r)
-	checkMutualTLS(root.at("mtls"), mesh.GetMtls())
+	checkMutualTLS(root.at("mtls"), r.Name, mesh.GetMtls())
 	checkBackends(root.at("tracing"), "defaultBackend", mesh.GetTracing().GetDefaultBackend(), mesh.GetTracing().GetBackends(), checkTracingBackend)
 	checkBackends(root.at("logging"), "defaultBackend", mesh.GetLogging().GetDefaultBackend(), mesh.GetLogging().GetBackends(), checkLoggingBackend)
 	checkBackends(root.at("metrics"), "enabledBackend", mesh.GetMetrics().GetEnabledBackend(), mesh.GetMetrics().GetBackends(), checkMetricsBackend)
@@ -41,9 +37,6 @@ func checkMesh(root field, r *Resource) {
 }
 
 func warnOfIgnoredMeshFields(root field, mesh *meshpb.Mesh) {
-	if mesh.GetMtls().GetEnabledBackend() != "" {
-		root.at("mtls").unenforced("traffic between their proxies stays plaintext")
-	}
 	if passthrough := mesh.GetNetworking().GetOutbound().GetPassthrough(); passthrough != nil && !passthrough.GetValue() {
 		root.at("networking").at("outbound").at("passthrough").unenforced("their proxies do not intercept or block other traffic")
 	}
@@ -76,23 +69,6 @@ func checkBackends[B namedBackend](f field, choiceField, choice string, backends
 	if choice != "" && !names[choice] {
 		f.at(choiceField).invalidf("%q is not the name of one of the backends", choice)
 	}
-}
-
-func checkMutualTLS(f field, mtls *meshpb.MutualTLS) {
-	if len(mtls.GetBackends()) > 1 {
-		f.at("backends").invalidf("may hold only one backend")
-	}
-	checkBackends(f, "enabledBackend", mtls.GetEnabledBackend(), mtls.GetBackends(), func(f field, ca *meshpb.CertificateAuthority) {
-		checkOneOf(f.at("type"), ca.GetType(), []string{"builtin", "provided"})
-		for _, part := range []string{"cert", "key"} {
-			if ca.GetType() == "provided" && !mtls.GetSkipValidation() && ca.GetConf().GetFields()[part] == nil {
-				f.at("conf").at(part).invalidf("is required for a provided CA")
-			}
-		}
-		if lifetime := ca.GetDpCert().GetRotation().GetExpiration(); lifetime != "" && !lifetimePattern.MatchString(lifetime) {
-			f.at("dpCert").at("rotation").at("expiration").invalidf("must be a duration like 12h or 30d")
-		}
-	})
 }
 
 func confText(conf *structpb.Struct, name string) string {

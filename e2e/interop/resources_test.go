@@ -17,7 +17,7 @@ import (
 
 const (
 	exclusiveMesh = "{type: Mesh, name: default, meshServices: {mode: Exclusive}}"
-	securedMesh   = "{type: Mesh, name: secured, mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin}]}}"
+	securedMesh   = "{type: Mesh, name: secured, networking: {outbound: {passthrough: false}}, mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin}]}}"
 	// The data is "opensesame".
 	secret      = "{type: Secret, mesh: default, name: password, data: b3BlbnNlc2FtZQ==}"
 	legacyRetry = `{type: Retry, mesh: default, name: old, sources: [{match: {kuma.io/service: "*"}}],

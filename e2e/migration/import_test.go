@@ -66,7 +66,7 @@ var _ = Describe("kdsctl import", func() {
 			HaveField("Resource", HavePrefix("secret/broken")),
 			And(HaveField("Resource", HavePrefix("retry/old")), HaveField("Reason", ContainSubstring("Use MeshRetry"))),
 		))
-		Expect(r.NotEnforced).To(ContainElement(HaveField("Reason", MatchRegexp(`^mtls: .*--allow-unenforced`))))
+		Expect(r.NotEnforced).To(ContainElement(HaveField("Reason", MatchRegexp(`^networking.outbound.passthrough: .*--allow-unenforced`))))
 		Expect(r.Notes).To(BeEmpty())
 	})
 

@@ -3,6 +3,7 @@ package global
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
@@ -41,6 +43,9 @@ func (g *global) registerZone(ctx context.Context, link string, status mux.Statu
 		_, err := tx.Put(&api.Resource{Key: zoneKey(status.Peer), Spec: &systempb.Zone{Enabled: wrapperspb.Bool(true)}})
 		return err
 	})
+	if err == nil && !slices.Contains(status.Features, features.Batches) {
+		err = g.writer.AddSigningKey(ctx, api.DefaultMesh)
+	}
 	if err != nil {
 		return err
 	}

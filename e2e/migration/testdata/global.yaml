@@ -6,6 +6,7 @@ kri: kri_m____default_
 name: default
 type: Mesh
 skipCreatingInitialPolicies: ['*']
+networking: {outbound: {passthrough: false}}
 mtls:
   enabledBackend: ca
   skipValidation: true

@@ -44,7 +44,7 @@ func header(name, value string) option { return func(r *http.Request) { r.Header
 
 const (
 	secret      = `{type: Secret, name: db, data: aHVudGVyMg==}`
-	meshWithKey = `{type: Mesh, name: keyed, mtls: {enabledBackend: ca, backends: [{name: ca, type: provided, conf: {cert: {inlineString: c}, key: {inlineString: hunter2}}}]}}`
+	meshWithKey = `{type: Mesh, name: keyed, mtls: {skipValidation: true, enabledBackend: ca, backends: [{name: ca, type: provided, conf: {cert: {inlineString: c}, key: {inlineString: hunter2}}}]}}`
 )
 
 func policy(mesh string) string {

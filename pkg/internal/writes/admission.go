@@ -40,6 +40,8 @@ func (a *admission) run() Result {
 	a.checkEnforcement()
 	a.fillLabels()
 	switch _, isPolicy := r.Spec.(api.Policy); {
+	case r.Type == api.MeshType:
+		a.admitMesh()
 	case r.Type == api.DataplaneType:
 		a.admitDataplane(mesh)
 	case r.Type == api.MeshServiceType:

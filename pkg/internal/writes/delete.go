@@ -60,6 +60,10 @@ func (w *Writer) doomedWith(tx store.Tx, key api.Key) ([]*api.Resource, error) {
 		for sent := range tx.From(key.Name) {
 			doomed = append(doomed, sent)
 		}
+	case api.SecretType:
+		if mesh := tx.Get(api.Key{Type: api.MeshType, Name: key.Mesh}); holdsCA(mesh, key) {
+			return nil, refuse(key, Invalid, "it holds the CA of mesh %s; give the mesh another backend first", key.Mesh)
+		}
 	case api.MeshType:
 		for dataplane := range tx.List(api.DataplaneType, key.Name) {
 			return nil, refuse(key, Invalid, "the mesh still has Dataplanes, such as %s in %s", dataplane.DisplayName(), ownerOf(dataplane))

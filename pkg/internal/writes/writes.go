@@ -81,14 +81,18 @@ type Options struct {
 	AllowUnenforced bool
 	// Authorize returns why the caller may not write a resource. Nil allows all.
 	Authorize func(*api.Resource) error
+
+	// seeding puts off the mesh's signing key, which would delay the first start.
+	seeding bool
 }
 
 // Apply creates or replaces resources that have passed Descriptor.Validate. The
-// results follow their order; the default policies of a new mesh come after.
+// results follow their order; the default policies and the keys of a mesh come after.
 func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options Options) (api.Revision, []Result, error) {
 	if w.BeforeApply != nil {
 		w.BeforeApply(ctx)
 	}
+	supplies, before := w.stock(resources, options), w.Store.Snapshot()
 	var results []Result
 	revision, err := w.Store.Update(ctx, func(tx store.Tx) error {
 		results = make([]Result, len(resources))
@@ -108,7 +112,11 @@ func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options O
 			return refused
 		}
 		defaults, err := w.addDefaults(tx, results)
-		results = append(results, defaults...)
+		if err != nil {
+			return err
+		}
+		secrets, err := w.secure(tx, before, results, supplies, options)
+		results = slices.Concat(results, defaults, secrets)
 		return err
 	})
 	return revision, results, err
@@ -120,15 +128,12 @@ func (w *Writer) addDefaults(tx store.Tx, written []Result) ([]Result, error) {
 		if result.Key.Type != api.MeshType || result.Outcome != store.Created {
 			continue
 		}
-		for _, policy := range api.DefaultPolicies(tx.Get(result.Key)) {
-			if tx.Get(policy.Key) != nil {
-				continue
-			}
-			a := &admission{Writer: w, tx: tx, resource: policy.Clone()}
-			if results = append(results, a.run()); len(a.refusals) > 0 {
-				return nil, &RefusedError{a.refusals}
-			}
+		missing := slices.DeleteFunc(api.DefaultPolicies(tx.Get(result.Key)), func(policy *api.Resource) bool { return tx.Get(policy.Key) != nil })
+		added, err := w.add(tx, missing)
+		if err != nil {
+			return nil, err
 		}
+		results = append(results, added...)
 	}
 	return results, nil
 }
@@ -140,7 +145,7 @@ func (w *Writer) Seed(ctx context.Context) error {
 		return nil
 	}
 	mesh := &api.Resource{Key: api.Key{Type: api.MeshType, Name: api.DefaultMesh}, Spec: state.Types().Get(api.MeshType).NewSpec()}
-	_, _, err := w.Apply(ctx, []*api.Resource{mesh}, Options{})
+	_, _, err := w.Apply(ctx, []*api.Resource{mesh}, Options{seeding: true})
 	return err
 }
 

@@ -72,7 +72,6 @@ var _ = Describe("Writer", func() {
 		Entry("a proxy that meets no requirement", true, dataplane(""), writes.Invalid, "none of the requirements"),
 		Entry("a proxy that meets a restriction", true, dataplane("team: banned"), writes.Invalid, "a restriction"),
 		Entry("security that is not enforced", false, permission, writes.Invalid, "--allow-unenforced"),
-		Entry("mTLS, likewise", false, "{type: Mesh, name: m, mtls: {enabledBackend: a, backends: [{name: a, type: builtin}]}}", writes.Invalid, "plaintext"),
 	)
 
 	It("takes unenforced security that is meant for Kuma zones", func(ctx SpecContext) {
@@ -95,12 +94,13 @@ var _ = Describe("Writer", func() {
 	It("gives a new mesh its default policies once, unless it says no", func(ctx SpecContext) {
 		Expect(apply(global, "{type: MeshTimeout, name: own, mesh: a, "+timeoutSpec+"}", "{type: Mesh, name: a}",
 			"{type: Mesh, name: b, skipCreatingInitialPolicies: ['*']}")).To(HaveEach(HaveField("Outcome", store.Created)))
-		Expect(inMesh(global, "a")).To(ConsistOf("own", "mesh-timeout-all-a", "mesh-gateways-timeout-all-a", "mesh-retry-all-a", "mesh-circuit-breaker-all-a"))
-		Expect(inMesh(global, "b")).To(BeEmpty())
+		Expect(inMesh(global, "a")).To(ConsistOf("own", "mesh-timeout-all-a", "mesh-gateways-timeout-all-a", "mesh-retry-all-a", "mesh-circuit-breaker-all-a",
+			"dataplane-token-signing-key-a-1"))
+		Expect(inMesh(global, "b")).To(ConsistOf("dataplane-token-signing-key-b-1"))
 
 		_, _, err := global.Delete(ctx, api.Key{Type: api.MeshRetryType, Mesh: "a", Name: "mesh-retry-all-a"}, writes.Options{})
 		Expect(apply(global, "{type: Mesh, name: a}")).To(ConsistOf(HaveField("Outcome", store.Unchanged)), "%v", err)
-		Expect(inMesh(global, "a")).To(HaveLen(4))
+		Expect(inMesh(global, "a")).To(HaveLen(5))
 	})
 
 	It("deletes a mesh with its contents, but not while it has proxies", func(ctx SpecContext) {
