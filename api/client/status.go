@@ -34,6 +34,15 @@ func (c *Client) Proxies(ctx context.Context, mesh string) ([]rest.Proxy, error)
 	return list.Items, err
 }
 
+// AwaitProxy waits up to timeout until one of a zone's proxies has acknowledged a
+// revision or has rejected it, and returns its state either way.
+func (c *Client) AwaitProxy(ctx context.Context, proxy api.Key, revision api.Revision, timeout time.Duration) (rest.Proxy, error) {
+	return fetch[rest.Proxy](ctx, c, call{
+		method: http.MethodGet, path: "/_proxies/" + url.PathEscape(string(proxy.Type)) + "/" + url.PathEscape(proxy.Name),
+		query: url.Values{"mesh": {proxy.Mesh}, "revision": {fmt.Sprint(revision)}, "timeout": {timeout.String()}},
+	})
+}
+
 // ProxiesBehind waits up to timeout until a zone's connected proxies have
 // acknowledged one of its revisions, and returns those that have not.
 func (c *Client) ProxiesBehind(ctx context.Context, revision api.Revision, timeout time.Duration) ([]rest.Proxy, error) {

@@ -23,9 +23,11 @@ type Index struct {
 type Process struct {
 	Mode api.Origin `json:"mode"`
 	// Zone and XDSAddress are set in a zone. The host is empty if it listens on every address.
-	Zone       string       `json:"zone,omitempty"`
-	XDSAddress string       `json:"xdsAddress,omitempty"`
-	Revision   api.Revision `json:"revision"`
+	Zone       string `json:"zone,omitempty"`
+	XDSAddress string `json:"xdsAddress,omitempty"`
+	// XDSInsecure means that the xDS port has neither TLS nor tokens.
+	XDSInsecure bool         `json:"xdsInsecure,omitempty"`
+	Revision    api.Revision `json:"revision"`
 }
 
 // List is one page of resources in the Universal form.

@@ -64,8 +64,10 @@ type Verdict struct {
 	Held bool `json:"held,omitempty"`
 }
 
-// Proxy is a Dataplane, or an Envoy that has connected under a name which has none.
+// Proxy is a Dataplane, ZoneIngress or ZoneEgress, or an Envoy that has connected under a name which has none.
 type Proxy struct {
+	Type api.Type `json:"type"`
+	// Mesh is empty for an ingress or an egress.
 	Mesh  string `json:"mesh"`
 	Name  string `json:"name"`
 	Zone  string `json:"zone"`

@@ -13,6 +13,8 @@ type Role string
 const (
 	// RoleZone connects to KDS as the zone that the token names.
 	RoleZone Role = "zone"
+	// RoleProxy gets the configuration of the one proxy that the token names, and nothing of the API.
+	RoleProxy Role = "proxy"
 	// RoleAdmin may do everything on the REST API.
 	RoleAdmin Role = "admin"
 	// RoleReadOnly may read all but secrets.
@@ -24,10 +26,32 @@ const (
 // Grant is who a token is for and what it allows.
 type Grant struct {
 	Name string `json:"name"`
-	Role Role   `json:"role" enum:"zone,admin,read-only,writer"`
-	// Meshes and Types narrow a writer. Empty means all.
+	Role Role   `json:"role" enum:"zone,proxy,admin,read-only,writer"`
+	// Meshes and Types narrow a writer. Empty means all. For a proxy they hold its type and its mesh, if it has one.
 	Meshes []string   `json:"meshes,omitempty"`
 	Types  []api.Type `json:"types,omitempty"`
+}
+
+// ProxyGrant returns the grant of a proxy's token.
+func ProxyGrant(proxy api.Key) Grant {
+	grant := Grant{Name: proxy.Name, Role: RoleProxy, Types: []api.Type{proxy.Type}}
+	if proxy.Mesh != "" {
+		grant.Meshes = []string{proxy.Mesh}
+	}
+	return grant
+}
+
+// Proxy is the reverse of ProxyGrant. It is false for a grant that names no one proxy.
+func (g Grant) Proxy() (api.Key, bool) {
+	if g.Role != RoleProxy || len(g.Types) != 1 || len(g.Meshes) > 1 {
+		return api.Key{}, false
+	}
+	key := api.Key{Type: g.Types[0], Name: g.Name}
+	if len(g.Meshes) == 1 {
+		key.Mesh = g.Meshes[0]
+	}
+	_, isProxy := api.ProxyKindOf(key.Type)
+	return key, isProxy && (key.Type == api.DataplaneType) == (key.Mesh != "")
 }
 
 // TokenRequest asks for a token.
@@ -52,7 +76,7 @@ type Token struct {
 // IssuedToken is the only time that a token's secret is shown.
 type IssuedToken struct {
 	Token
-	// Secret is a user's bearer token, or a zone's join string.
+	// Secret is the bearer token of a user or a proxy, or a zone's join string.
 	Secret string `json:"secret"`
 }
 

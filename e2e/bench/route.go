@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
@@ -80,7 +81,11 @@ func (s *system) startSite(ctx context.Context) (*controlPlane, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	if err := s.start(s.envoy, "--config-yaml", string(bootstrap), "--concurrency", "1", "--disable-hot-restart"); err != nil {
+	path := filepath.Join(s.dir, "bootstrap.json")
+	if err := os.WriteFile(path, bootstrap, 0o600); err != nil {
+		return nil, "", err
+	}
+	if err := s.start(s.envoy, "-c", path, "--concurrency", "1", "--disable-hot-restart"); err != nil {
 		return nil, "", err
 	}
 	frontend := "http://" + outbound.String()

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -16,10 +17,10 @@ const day = 24 * time.Hour
 
 func (c *ctl) tokenCommand() *cobra.Command {
 	return group("token", "Create, list and revoke tokens",
-		group("create", "Create a token", c.zoneTokenCommand(), c.userTokenCommand()),
+		group("create", "Create a token", c.zoneTokenCommand(), c.proxyTokenCommand(), c.userTokenCommand()),
 		c.tokenListCommand(), c.tokenRotateCommand(),
 		&cobra.Command{
-			Use: "revoke ID", Short: "Revoke a token, which ends the link of a zone that uses it", Args: cobra.ExactArgs(1),
+			Use: "revoke ID", Short: "Revoke a token, which ends the streams of the zone or proxy that uses it", Args: cobra.ExactArgs(1),
 			RunE: c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 				const longestID = 32
 				if len(args[0]) > longestID {
@@ -51,6 +52,22 @@ func (c *ctl) zoneTokenCommand() *cobra.Command {
 	global := cmd.Flags().String("global", "", "`URL` that the zone is to dial, grpcs://HOST:PORT (default what the global advertises)")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		return createToken(ctx, cmd, server, rest.TokenRequest{Grant: rest.Grant{Name: args[0], Role: rest.RoleZone}, ValidFor: validFor.String(), Global: *global})
+	})
+	return cmd
+}
+
+func (c *ctl) proxyTokenCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "proxy NAME", Short: "Print the token with which one proxy gets its configuration from the zone that is asked", Args: cobra.ExactArgs(1)}
+	validFor, pick := cmd.Flags().Duration("valid-for", 365*day, "how long the token is valid"), addProxyFlags(cmd)
+	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
+		// The proxy need not be stored yet.
+		key := pick.keys(args[0])[0]
+		if stored, err := pick.get(ctx, server, args[0]); err == nil {
+			key = stored.Key
+		} else if !client.HasStatus(err, http.StatusNotFound) {
+			return err
+		}
+		return createToken(ctx, cmd, server, rest.TokenRequest{Grant: rest.ProxyGrant(key), ValidFor: validFor.String()})
 	})
 	return cmd
 }
@@ -108,7 +125,7 @@ func (c *ctl) tokenListCommand() *cobra.Command {
 
 func (c *ctl) tokenRotateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rotate", Short: "Sign further tokens with a new key", Args: cobra.NoArgs}
-	revokeOld := cmd.Flags().Bool("revoke-old", false, "also drop the earlier keys, which revokes every token so far and ends the zones' links")
+	revokeOld := cmd.Flags().Bool("revoke-old", false, "also drop the earlier keys, which revokes every token so far and ends the streams of zones and proxies")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, _ []string) error {
 		rotation, err := server.RotateKey(ctx, *revokeOld)
 		if err == nil {

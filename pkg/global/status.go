@@ -111,8 +111,8 @@ func (g *global) Adopt(ctx context.Context, zone string) error {
 // Proxies implements httpapi.Role.
 func (g *global) Proxies(mesh string) []rest.Proxy {
 	var proxies []rest.Proxy
-	for dataplane := range g.Store.Snapshot().List(api.DataplaneType, mesh) {
-		proxy := insight.Proxy(g.Store, dataplane)
+	for _, stored := range insight.ListProxies(g.Store.Snapshot(), mesh) {
+		proxy := insight.Proxy(g.Store, stored)
 		if !g.isConnected(proxy.Zone) {
 			proxy.State, proxy.Since = rest.Unknown, g.offlineSince(proxy.Zone)
 		}
@@ -121,9 +121,16 @@ func (g *global) Proxies(mesh string) []rest.Proxy {
 	return proxies
 }
 
+var errAskTheZone = errors.New("only a zone knows what its proxies have acknowledged; ask the zone's API")
+
+// AwaitProxy implements httpapi.Role.
+func (g *global) AwaitProxy(context.Context, api.Key, api.Revision) (rest.Proxy, error) {
+	return rest.Proxy{}, errAskTheZone
+}
+
 // ProxiesBehind implements httpapi.Role.
 func (g *global) ProxiesBehind(context.Context, api.Revision) ([]rest.Proxy, error) {
-	return nil, errors.New("only a zone knows what its proxies have acknowledged; ask the zone's API")
+	return nil, errAskTheZone
 }
 
 // AdminOutput implements httpapi.Role.

@@ -17,7 +17,7 @@ import (
 
 // Process implements httpapi.Role.
 func (z *zone) Process() rest.Process {
-	return rest.Process{Mode: api.OriginZone, Zone: z.name, XDSAddress: z.listener.Addr().String()}
+	return rest.Process{Mode: api.OriginZone, Zone: z.name, XDSAddress: z.listener.Addr().String(), XDSInsecure: z.Insecure}
 }
 
 // Join implements httpapi.Role.

@@ -16,11 +16,7 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
-func insightKey(dataplane api.Key) api.Key {
-	return api.Key{Type: api.DataplaneInsightType, Mesh: dataplane.Mesh, Name: dataplane.Name}
-}
-
-// Proxies implements httpapi.Role. It lists each connection, and each Dataplane that has none.
+// Proxies implements httpapi.Role. It lists each connection, and each of the zone's own proxies that has none.
 func (z *zone) Proxies(mesh string) []rest.Proxy {
 	var proxies []rest.Proxy
 	connected := map[api.Key]bool{}
@@ -29,20 +25,35 @@ func (z *zone) Proxies(mesh string) []rest.Proxy {
 			connected[status.Key], proxies = true, append(proxies, z.describe(status))
 		}
 	}
-	for dataplane := range z.Store.Snapshot().List(api.DataplaneType, mesh) {
-		if !connected[dataplane.Key] {
-			proxy := insight.Proxy(z.Store, dataplane)
-			proxy.State = rest.Offline
-			proxies = append(proxies, proxy)
+	for _, stored := range insight.ListProxies(z.Store.Snapshot(), mesh) {
+		if !connected[stored.Key] && stored.Source.Peer == "" {
+			proxies = append(proxies, z.offline(stored))
 		}
 	}
 	slices.SortStableFunc(proxies, func(a, b rest.Proxy) int { return cmp.Or(cmp.Compare(a.Mesh, b.Mesh), cmp.Compare(a.Name, b.Name)) })
 	return proxies
 }
 
+// AwaitProxy implements httpapi.Role.
+func (z *zone) AwaitProxy(ctx context.Context, key api.Key, revision api.Revision) (rest.Proxy, error) {
+	if status, connected := z.proxies.AwaitProxy(ctx, key, revision); connected {
+		return z.describe(status), nil
+	}
+	if stored := z.Store.Snapshot().Get(key); stored != nil && stored.Source.Peer == "" {
+		return z.offline(stored), nil
+	}
+	return rest.Proxy{}, nil
+}
+
+func (z *zone) offline(stored *api.Resource) rest.Proxy {
+	proxy := insight.Proxy(z.Store, stored)
+	proxy.State = rest.Offline
+	return proxy
+}
+
 func (z *zone) describe(status xds.ProxyStatus) rest.Proxy {
 	proxy := rest.Proxy{
-		Mesh: status.Key.Mesh, Name: status.Key.Name, Zone: z.name, State: rest.Pending,
+		Type: status.Key.Type, Mesh: status.Key.Mesh, Name: status.Key.Name, Zone: z.name, State: rest.Pending,
 		Since: status.Since, Envoy: status.EnvoyVersion, Transport: status.Transport, Problems: status.Problems,
 	}
 	if dataplane := z.Store.Snapshot().Get(status.Key); dataplane != nil {
@@ -80,18 +91,12 @@ func (z *zone) CurrentInsight(stored *api.Resource) *api.Resource { return store
 // change of configuration sends the global nothing per proxy.
 func (z *zone) recordConnection(status xds.ProxyStatus) {
 	_, err := z.Store.Status().Update(context.Background(), func(tx store.Tx) error {
-		dataplane := z.Store.Snapshot().Get(status.Key)
-		if dataplane == nil {
+		proxy, key := z.Store.Snapshot().Get(status.Key), insight.KeyOf(status.Key)
+		if proxy == nil || proxy.Source.Peer != "" {
 			return nil
 		}
-		var earlier []*meshpb.Subscription
-		if stored := tx.Get(insightKey(status.Key)); stored != nil {
-			earlier = stored.Spec.(*meshpb.DataplaneInsight).GetSubscriptions()
-		}
-		_, err := tx.Put(&api.Resource{
-			Key: insightKey(status.Key), Labels: dataplane.Labels,
-			Spec: &meshpb.DataplaneInsight{Subscriptions: insight.With(earlier, z.subscription(status, earlier))},
-		})
+		earlier := insight.Subscriptions(tx.Get(key))
+		_, err := tx.Put(&api.Resource{Key: key, Labels: proxy.Labels, Spec: insight.Spec(proxy.Type, insight.With(earlier, z.subscription(status, earlier)))})
 		return err
 	})
 	if err != nil {
@@ -116,10 +121,10 @@ func (z *zone) subscription(status xds.ProxyStatus, earlier []*meshpb.Subscripti
 }
 
 func (z *zone) forgetProxy(ctx context.Context, key api.Key) {
-	if key.Type != api.DataplaneType {
+	if _, isProxy := api.ProxyKindOf(key.Type); !isProxy {
 		return
 	}
-	if _, err := z.Store.Status().Update(ctx, func(tx store.Tx) error { tx.Delete(insightKey(key)); return nil }); err != nil {
-		z.Logger.Error("cannot drop the insight of a deleted Dataplane", "proxy", key.Name, "error", err)
+	if _, err := z.Store.Status().Update(ctx, func(tx store.Tx) error { tx.Delete(insight.KeyOf(key)); return nil }); err != nil {
+		z.Logger.Error("cannot drop the insight of a deleted proxy", "proxy", key.Name, "error", err)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/internal/loopback"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/process"
@@ -73,9 +72,6 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, _, err := net.SplitHostPort(config.XDSAddress); err == nil && !config.Insecure && !loopback.IsAddress(config.XDSAddress) {
-		return fmt.Errorf("--xds-addr %s is not loopback, and the xDS port has no credentials; pass --insecure to serve it anyway", config.XDSAddress)
-	}
 	z := &zone{name: route.zone}
 	if z.base, err = process.Open(ctx, config.Common, "zone "+z.name); err != nil {
 		return err
@@ -104,13 +100,19 @@ func (z *zone) prepareStore(ctx context.Context, writer *writes.Writer) error {
 			return fmt.Errorf("create the default mesh: %w", err)
 		}
 	}
-	return insight.CloseAll(ctx, z.Store, api.DataplaneInsightType, api.DataplaneType)
+	for _, kind := range api.ProxyKinds() {
+		if err := insight.CloseAll(ctx, z.Store, kind.Insight, kind.Type); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // assemble makes the parts of the zone, and returns the tasks that run them.
 func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
 	z.proxies = xds.NewServer(xds.Config{
 		Store: z.Store, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
+		TLS: z.portTLS(), Authenticate: z.authenticateProxy, OnRefusal: z.auditRefusal,
 		OnConnection: z.recordConnection, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	tasks := []func(context.Context) error{

@@ -15,13 +15,17 @@ type Envoy struct {
 	Admin string
 }
 
-// Envoy starts an Envoy with two workers for a Dataplane of a zone, from the
-// bootstrap that kdsctl prints, and waits until it has its configuration.
-// Transport is "delta" or "sotw".
-func (t *Testbed) Envoy(zone *ControlPlane, name, transport string) *Envoy {
+// Envoy starts an Envoy with two workers for a zone's proxy of any type and mesh,
+// from the bootstrap that kdsctl prints, and waits until it has its configuration.
+// Transport and flags go to `kdsctl proxy bootstrap`; a name that two proxies share needs --mesh or --type.
+func (t *Testbed) Envoy(zone *ControlPlane, name, transport string, flags ...string) *Envoy {
 	GinkgoHelper()
 	port := t.Port()
-	bootstrap := zone.Kdsctl("proxy", "bootstrap", name, "--transport", transport, "--admin-port", strconv.Itoa(port)).OK()
+	args := []string{"proxy", "bootstrap", name, "--transport", transport, "--admin-port", strconv.Itoa(port)}
+	if mesh := zone.Proxy(name)().Mesh; mesh != "" {
+		args = append(args, "--mesh", mesh)
+	}
+	bootstrap := zone.Kdsctl(append(args, flags...)...).OK()
 	envoy := &Envoy{Admin: "http://" + Loopback(port), Process: t.Start(t.EnvoyPath, nil,
 		"-c", File("bootstrap.yaml", bootstrap), "--concurrency", "2", "--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")}
 	Eventually(func() (string, error) { return Fetch(envoy.Admin + "/ready") }).Should(Equal("LIVE\n"))

@@ -33,12 +33,32 @@ func MayWrite(grant rest.Grant, r *api.Resource) error {
 	}
 }
 
+// MayManage returns why a grant does not allow creating or revoking a token of another grant, or nil.
+func MayManage(grant, other rest.Grant) error {
+	proxy, isProxy := other.Proxy()
+	switch {
+	case grant.Role == rest.RoleAdmin:
+		return nil
+	case !isProxy:
+		return errors.New("only an admin manages the tokens of users and zones")
+	case !slices.Contains(grant.Types, proxy.Type):
+		// The token opens the proxy's keys, which a writer of everything else must not get in passing.
+		return fmt.Errorf("the token of a proxy takes an admin, or a writer whose --types names %s", proxy.Type)
+	default:
+		return MayWrite(grant, &api.Resource{Key: proxy})
+	}
+}
+
 // CheckGrant returns what is wrong with a grant that is asked for, or nil.
 func CheckGrant(grant rest.Grant, types *api.Types) error {
 	const maxNameLength = 253
 	switch {
 	case grant.Name == "" || len(grant.Name) > maxNameLength:
 		return fmt.Errorf("a token needs a name of at most %d bytes", maxNameLength)
+	case grant.Role == rest.RoleProxy:
+		if proxy, ok := grant.Proxy(); !ok || len(proxy.Mesh) > maxNameLength {
+			return errors.New("the token of a proxy needs one type: Dataplane with one mesh, or ZoneIngress or ZoneEgress with none")
+		}
 	case grant.Role != rest.RoleWriter && len(grant.Meshes)+len(grant.Types) > 0:
 		return fmt.Errorf("meshes and types narrow only the role %s", rest.RoleWriter)
 	case slices.Contains(grant.Meshes, ""):

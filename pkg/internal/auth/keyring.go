@@ -1,4 +1,4 @@
-// Package auth issues and checks the tokens of users and zones, says what each
+// Package auth issues and checks the tokens of users, zones and proxies, says what each
 // may do, and keeps the audit log.
 //
 // A token is a JWT signed with Ed25519. The keys and the list of issued tokens
@@ -19,6 +19,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/store"
 )
@@ -43,6 +44,9 @@ type ledger struct {
 	// Keys are oldest first; the last one signs.
 	Keys   []signingKey `json:"keys"`
 	Tokens []rest.Token `json:"tokens"`
+
+	// revoked has an entry for each of Tokens.
+	revoked map[string]bool
 }
 
 type signingKey struct {
@@ -77,6 +81,7 @@ func OpenKeyring(ctx context.Context, s store.Store) (*Keyring, error) {
 		if json.Unmarshal(stored, &k.ledger) != nil {
 			return nil, errors.New("the store's signing keys are unreadable")
 		}
+		k.ledger = k.ledger.indexed()
 		return k, nil
 	}
 	_, err := k.Rotate(ctx, false)
@@ -97,6 +102,8 @@ func (k *Keyring) change(ctx context.Context, edit func(*ledger) error) error {
 	if err := edit(&next); err != nil {
 		return err
 	}
+	next.Tokens = slices.DeleteFunc(next.Tokens, func(t rest.Token) bool { return t.Revoked && t.Role == rest.RoleProxy })
+	next = next.indexed()
 	encoded, err := json.Marshal(next)
 	if err != nil {
 		return err
@@ -107,9 +114,10 @@ func (k *Keyring) change(ctx context.Context, edit func(*ledger) error) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.ledger = next
-	revoked := next.revokedIDs()
 	for cancel, token := range k.watched {
-		if revoked[token.ID] || !next.hasKey(token.Key) {
+		if time.Now().After(token.Expires) {
+			(*cancel)(ErrExpired)
+		} else if next.revokes(token.ID, token.Role) || !next.hasKey(token.Key) {
 			(*cancel)(ErrRevoked)
 		}
 	}
@@ -129,14 +137,20 @@ func (l ledger) hasKey(id string) bool {
 	return slices.ContainsFunc(l.Keys, func(key signingKey) bool { return key.ID == id })
 }
 
-func (l ledger) revokedIDs() map[string]bool {
-	ids := map[string]bool{}
+// indexed returns the ledger with its index made.
+func (l ledger) indexed() ledger {
+	l.revoked = make(map[string]bool, len(l.Tokens))
 	for _, token := range l.Tokens {
-		if token.Revoked {
-			ids[token.ID] = true
-		}
+		l.revoked[token.ID] = token.Revoked
 	}
-	return ids
+	return l
+}
+
+// revokes takes a proxy's token as revoked unless it is listed. Proxies come and
+// go, so a list of their revocations would grow without bound.
+func (l ledger) revokes(id string, role rest.Role) bool {
+	revoked, listed := l.revoked[id]
+	return revoked || role == rest.RoleProxy && !listed
 }
 
 // Tokens lists the tokens that have not expired, oldest first.
@@ -205,12 +219,14 @@ func (k *Keyring) Verify(secret string) (rest.Token, error) {
 		return nil, ErrMalformed
 	}, jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithExpirationRequired())
 	switch {
-	case state.revokedIDs()[content.ID]:
+	case state.revoked[content.ID]:
 		return rest.Token{}, ErrRevoked
 	case errors.Is(err, jwt.ErrTokenExpired):
 		return rest.Token{}, ErrExpired
 	case err != nil:
 		return rest.Token{}, ErrMalformed
+	case state.revokes(content.ID, content.Role):
+		return rest.Token{}, ErrRevoked
 	}
 	return rest.Token{ID: content.ID, Grant: content.Grant, Key: keyID, Expires: content.ExpiresAt.Time}, nil
 }
@@ -227,12 +243,33 @@ func (k *Keyring) VerifyZone(ctx context.Context, secret, zone string) (context.
 	case token.Name != zone:
 		return nil, fmt.Errorf("the token is for zone %s, not %s", token.Name, zone)
 	}
+	return k.watch(ctx, token), nil
+}
+
+// VerifyProxy is VerifyZone for the token of a proxy.
+func (k *Keyring) VerifyProxy(ctx context.Context, secret string, proxy api.Key) (context.Context, error) {
+	if secret == "" {
+		return nil, errors.New("a token is needed; `kdsctl proxy bootstrap` prints a bootstrap that has one")
+	}
+	token, err := k.Verify(secret)
+	switch owner, isProxy := token.Proxy(); {
+	case err != nil:
+		return nil, err
+	case !isProxy:
+		return nil, fmt.Errorf("the token has the role %s, and is not a proxy's", token.Role)
+	case owner != proxy:
+		return nil, fmt.Errorf("the token is for %s, not %s", owner, proxy)
+	}
+	return k.watch(ctx, token), nil
+}
+
+func (k *Keyring) watch(ctx context.Context, token rest.Token) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	expiry := time.AfterFunc(time.Until(token.Expires), func() { cancel(ErrExpired) })
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.watched[&cancel] = token
-	if k.ledger.revokedIDs()[token.ID] || !k.ledger.hasKey(token.Key) {
+	if k.ledger.revokes(token.ID, token.Role) || !k.ledger.hasKey(token.Key) {
 		cancel(ErrRevoked) // since Verify
 	}
 	context.AfterFunc(ctx, func() {
@@ -241,5 +278,5 @@ func (k *Keyring) VerifyZone(ctx context.Context, secret, zone string) (context.
 		defer k.mu.Unlock()
 		delete(k.watched, &cancel)
 	})
-	return ctx, nil
+	return ctx
 }

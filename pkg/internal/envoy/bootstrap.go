@@ -1,37 +1,52 @@
 package envoy
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
-	upstreamhttpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/kds-mesh/kds/api"
 )
 
 // The fields of node metadata by which a proxy says who it is.
 const (
 	MeshField      = "dataplane.mesh"
 	NameField      = "dataplane.name"
+	ProxyTypeField = "dataplane.proxyType"
 	AdminPortField = "dataplane.admin.port"
 )
 
-const zoneCluster = "kds_zone"
-
 // Bootstrap is what an Envoy needs to reach its zone.
 type Bootstrap struct {
-	Mesh, Name string
+	Proxy api.Key
 	// ZoneHost may be a host name.
-	ZoneHost string
-	ZonePort uint16
-	Delta    bool
+	ZoneHost  string
+	ZonePort  uint16
+	Transport Transport
+	// Credentials are nil for a zone that takes none.
+	Credentials *Credentials
 	// Admin is the zero value for no admin port. Its port 0 lets Envoy choose.
 	Admin netip.AddrPort
+}
+
+// Node is how the proxy introduces itself.
+func (b Bootstrap) Node() *corev3.Node {
+	kind, _ := api.ProxyKindOf(b.Proxy.Type)
+	metadata := map[string]*structpb.Value{ProxyTypeField: structpb.NewStringValue(kind.Word), NameField: structpb.NewStringValue(b.Proxy.Name)}
+	if b.Proxy.Mesh != "" {
+		metadata[MeshField] = structpb.NewStringValue(b.Proxy.Mesh)
+	}
+	if b.Admin.IsValid() {
+		metadata[AdminPortField] = structpb.NewNumberValue(float64(b.Admin.Port()))
+	}
+	return &corev3.Node{Id: b.Proxy.Mesh + "." + b.Proxy.Name, Cluster: cmp.Or(b.Proxy.Mesh, kind.Word), Metadata: &structpb.Struct{Fields: metadata}}
 }
 
 // JSON returns the bootstrap, which Envoy also reads as YAML.
@@ -40,9 +55,8 @@ func (b Bootstrap) JSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	metadata := map[string]*structpb.Value{MeshField: structpb.NewStringValue(b.Mesh), NameField: structpb.NewStringValue(b.Name)}
 	message := &bootstrapv3.Bootstrap{
-		Node:             &corev3.Node{Id: b.Mesh + "." + b.Name, Cluster: b.Mesh, Metadata: &structpb.Struct{Fields: metadata}},
+		Node:             b.Node(),
 		StaticResources:  &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{zone}},
 		DynamicResources: &bootstrapv3.Bootstrap_DynamicResources{AdsConfig: b.ads(), CdsConfig: fromADS(), LdsConfig: fromADS()},
 		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
@@ -55,7 +69,9 @@ func (b Bootstrap) JSON() ([]byte, error) {
 	}
 	if b.Admin.IsValid() {
 		message.Admin = &bootstrapv3.Admin{Address: socketAddress(b.Admin.Addr().String(), b.Admin.Port())}
-		metadata[AdminPortField] = structpb.NewNumberValue(float64(b.Admin.Port()))
+	}
+	if b.Credentials != nil && b.Credentials.RenewedFile == "" {
+		message.StaticResources.Secrets = append(message.StaticResources.Secrets, b.Credentials.secret())
 	}
 	if err := message.Validate(); err != nil {
 		return nil, err
@@ -76,27 +92,8 @@ func (b Bootstrap) ads() *corev3.ApiConfigSource {
 			}},
 		}}}},
 	}
-	if b.Delta {
+	if b.Transport == Delta {
 		source.ApiType = corev3.ApiConfigSource_DELTA_GRPC
 	}
 	return source
-}
-
-func (b Bootstrap) zoneCluster() (*clusterv3.Cluster, error) {
-	zone := &clusterv3.Cluster{
-		Name: zoneCluster, ConnectTimeout: durationpb.New(5 * time.Second),
-		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
-		LoadAssignment: &endpointv3.ClusterLoadAssignment{ClusterName: zoneCluster, Endpoints: []*endpointv3.LocalityLbEndpoints{{
-			LbEndpoints: []*endpointv3.LbEndpoint{endpoint(b.ZoneHost, b.ZonePort)},
-		}}},
-	}
-	if _, err := netip.ParseAddr(b.ZoneHost); err != nil {
-		zone.ClusterDiscoveryType, zone.DnsLookupFamily = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STRICT_DNS}, clusterv3.Cluster_V4_PREFERRED
-	}
-	return zone, setHTTPOptions(zone, nil, &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig{
-		ProtocolConfig: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
-			// Without pings, a proxy would never notice a zone that vanished without closing.
-			ConnectionKeepalive: &corev3.KeepaliveSettings{Interval: durationpb.New(30 * time.Second), Timeout: durationpb.New(15 * time.Second)},
-		}},
-	})
 }

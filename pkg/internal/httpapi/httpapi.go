@@ -31,6 +31,8 @@ type Role interface {
 	Link(zone string) (link rest.Link, found bool)
 	Adopt(ctx context.Context, zone string) error
 	Proxies(mesh string) []rest.Proxy
+	// AwaitProxy waits until a proxy has acknowledged or rejected a revision, or ctx ends. An unknown one has no name.
+	AwaitProxy(ctx context.Context, proxy api.Key, revision api.Revision) (rest.Proxy, error)
 	// ProxiesBehind waits until no proxy is behind a revision, or ctx ends.
 	ProxiesBehind(ctx context.Context, revision api.Revision) ([]rest.Proxy, error)
 	// AdminOutput takes the proxy by the key that it is stored under here.

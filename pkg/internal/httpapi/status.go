@@ -27,6 +27,14 @@ type behindInput struct {
 	Timeout  string `doc:"How long to wait, up to 5m; 0s if absent" query:"timeout"`
 }
 
+type proxyInput struct {
+	Type     string `enum:"Dataplane,ZoneIngress,ZoneEgress" path:"type"`
+	Name     string `path:"name"`
+	Mesh     string `doc:"That of a Dataplane; default if absent" query:"mesh"`
+	Revision uint64 `doc:"The revision to wait for" query:"revision"`
+	Timeout  string `doc:"How long to wait, up to 5m; 0s if absent" query:"timeout"`
+}
+
 func items[T rest.Link | rest.Proxy | rest.Token](list []T) *body[rest.Items[T]] {
 	return &body[rest.Items[T]]{rest.Items[T]{Items: append([]T{}, list...)}}
 }
@@ -40,6 +48,8 @@ func (s *server) addStatusRoutes() {
 		func(_ context.Context, in *proxiesInput) (*body[rest.Items[rest.Proxy]], error) {
 			return items(s.Role.Proxies(in.Mesh)), s.checkMesh(in.Mesh)
 		})
+	register(s, route{method: http.MethodGet, path: "/_proxies/{type}/{name}", access: reader,
+		summary: "Wait for one of a zone's proxies to acknowledge or reject a revision, and give its state"}, s.proxy)
 	register(s, route{method: http.MethodGet, path: "/_revisions/{revision}/behind", access: reader,
 		summary: "Wait for a zone's connected proxies to acknowledge a revision, and list those that have not"}, s.behind)
 }
@@ -63,13 +73,41 @@ func (s *server) adopt(ctx context.Context, in *linkInput) (*body[rest.Written],
 	return &body[rest.Written]{}, nil
 }
 
-func (s *server) behind(ctx context.Context, in *behindInput) (*body[rest.Items[rest.Proxy]], error) {
-	timeout, err := time.ParseDuration(cmp.Or(in.Timeout, "0s"))
+// checkWait reads the timeout of a wait for a revision.
+func (s *server) checkWait(revision uint64, text string) (time.Duration, error) {
+	timeout, err := time.ParseDuration(cmp.Or(text, "0s"))
 	if err != nil || timeout < 0 || timeout > maxWait {
-		return nil, failure(http.StatusBadRequest, "timeout must be a duration from 0s to %s", maxWait)
+		return 0, failure(http.StatusBadRequest, "timeout must be a duration from 0s to %s", maxWait)
 	}
-	if head := s.Store.Snapshot().Cursor().Revision; api.Revision(in.Revision) > head {
-		return nil, failure(http.StatusNotFound, "the newest revision here is %d", head)
+	if head := s.Store.Snapshot().Cursor().Revision; api.Revision(revision) > head {
+		return 0, failure(http.StatusNotFound, "the newest revision here is %d", head)
+	}
+	return timeout, nil
+}
+
+func (s *server) proxy(ctx context.Context, in *proxyInput) (*body[rest.Proxy], error) {
+	timeout, err := s.checkWait(in.Revision, in.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	kind, _ := api.ProxyKindOf(api.Type(in.Type))
+	key, _ := api.ProxyKey(kind.Word, cmp.Or(in.Mesh, api.DefaultMesh), in.Name)
+	proxy, err := s.Role.AwaitProxy(ctx, key, api.Revision(in.Revision))
+	switch {
+	case err != nil:
+		return nil, failure(http.StatusBadRequest, "%v", err)
+	case proxy.Name == "":
+		return nil, failure(http.StatusNotFound, "%.600s is neither stored nor connected", key)
+	}
+	return &body[rest.Proxy]{proxy}, nil
+}
+
+func (s *server) behind(ctx context.Context, in *behindInput) (*body[rest.Items[rest.Proxy]], error) {
+	timeout, err := s.checkWait(in.Revision, in.Timeout)
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

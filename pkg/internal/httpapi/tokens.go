@@ -5,8 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 )
@@ -26,8 +28,8 @@ func (s *server) addTokenRoutes() {
 		func(context.Context, *none) (*body[rest.Items[rest.Token]], error) {
 			return items(s.Keyring.Tokens()), nil
 		})
-	register(s, route{method: http.MethodPost, path: "/_tokens", summary: "Issue a token for a user or a zone", access: admin}, s.issue)
-	register(s, route{method: http.MethodDelete, path: "/_tokens/{id}", summary: "Revoke a token", access: admin}, s.revoke)
+	register(s, route{method: http.MethodPost, path: "/_tokens", summary: "Issue a token for a user, a zone or a proxy", access: writer}, s.issue)
+	register(s, route{method: http.MethodDelete, path: "/_tokens/{id}", summary: "Revoke a token", access: writer}, s.revoke)
 	register(s, route{method: http.MethodPost, path: "/_keys", summary: "Sign further tokens with a new key", access: admin}, s.rotate)
 	register(s, route{method: http.MethodGet, path: "/_ca", summary: "The certificate of this process's own CA", access: reader},
 		func(context.Context, *none) (*raw, error) { return &raw{"application/x-pem-file", s.CA}, nil })
@@ -39,6 +41,9 @@ func (s *server) auditToken(ctx context.Context, subject, outcome string, detail
 
 func (s *server) issue(ctx context.Context, in *body[rest.TokenRequest]) (*body[rest.IssuedToken], error) {
 	request := in.Body
+	if err := auth.MayManage(callerOf(ctx).Grant, request.Grant); err != nil {
+		return nil, s.deny(ctx, http.MethodPost, failure(http.StatusForbidden, "%v", err))
+	}
 	validFor, err := time.ParseDuration(request.ValidFor)
 	if err != nil || validFor <= 0 || validFor > maxValidity {
 		return nil, failure(http.StatusBadRequest, "validFor must be a duration like 720h, of at most ten years")
@@ -50,6 +55,8 @@ func (s *server) issue(ctx context.Context, in *body[rest.TokenRequest]) (*body[
 		join, err = s.Role.Join(request.Global)
 	case request.Global != "":
 		err = errors.New("global is only for the token of a zone")
+	case request.Role == rest.RoleProxy && s.Role.Process().Mode != api.OriginZone:
+		err = errors.New("the token of a proxy is created on its zone")
 	}
 	if err != nil {
 		return nil, failure(http.StatusBadRequest, "%v", err)
@@ -58,7 +65,8 @@ func (s *server) issue(ctx context.Context, in *body[rest.TokenRequest]) (*body[
 	if err != nil {
 		return nil, s.writeFailure(err)
 	}
-	s.auditToken(ctx, "token/"+issued.ID, "created", slog.String("name", issued.Name), slog.String("role", string(issued.Role)))
+	s.auditToken(ctx, "token/"+issued.ID, "created", slog.String("name", issued.Name), slog.String("role", string(issued.Role)),
+		slog.Any("meshes", issued.Meshes), slog.Any("types", issued.Types))
 	if request.Role == rest.RoleZone {
 		join.Zone, join.Token = request.Name, issued.Secret
 		issued.Secret = join.Encode()
@@ -67,6 +75,13 @@ func (s *server) issue(ctx context.Context, in *body[rest.TokenRequest]) (*body[
 }
 
 func (s *server) revoke(ctx context.Context, in *tokenInput) (*body[rest.Written], error) {
+	tokens := s.Keyring.Tokens()
+	i := slices.IndexFunc(tokens, func(t rest.Token) bool { return t.ID == in.ID })
+	if i >= 0 {
+		if err := auth.MayManage(callerOf(ctx).Grant, tokens[i].Grant); err != nil {
+			return nil, s.deny(ctx, http.MethodDelete, failure(http.StatusForbidden, "%v", err))
+		}
+	}
 	switch err := s.Keyring.Revoke(ctx, in.ID); {
 	case errors.Is(err, auth.ErrNoSuchID):
 		return nil, failure(http.StatusNotFound, "%v; `kdsctl token list` shows the ids", err)

@@ -10,8 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/api/meshpb"
-	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -62,30 +60,4 @@ func CloseAll(ctx context.Context, s store.Store, insightType, subject api.Type)
 		return nil
 	})
 	return err
-}
-
-// Proxy describes a Dataplane by its insight alone, as online or offline.
-func Proxy(s store.Store, dataplane *api.Resource) rest.Proxy {
-	proxy := rest.Proxy{Mesh: dataplane.Mesh, Name: dataplane.DisplayName(), Zone: dataplane.Zone(), State: rest.Offline}
-	if dataplane.Namespace() != "" {
-		proxy.Name += "." + dataplane.Namespace()
-	}
-	for _, tags := range dataplane.Spec.(*meshpb.Dataplane).TagSets() {
-		if service := tags[meshpb.ServiceTag]; service != "" && !slices.Contains(proxy.Services, service) {
-			proxy.Services = append(proxy.Services, service)
-		}
-	}
-	stored := s.Status().Snapshot().Get(api.Key{Type: api.DataplaneInsightType, Mesh: dataplane.Mesh, Name: dataplane.Name})
-	if stored == nil {
-		return proxy
-	}
-	for _, subscription := range stored.Spec.(*meshpb.DataplaneInsight).GetSubscriptions() {
-		if subscription.GetDisconnectTime() == nil {
-			proxy.State, proxy.Since = rest.Online, subscription.GetConnectTime().AsTime()
-		} else if proxy.State != rest.Online {
-			proxy.Since = subscription.GetDisconnectTime().AsTime()
-		}
-		proxy.Envoy = subscription.GetVersion().GetEnvoy().GetVersion()
-	}
-	return proxy
 }

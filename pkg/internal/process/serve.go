@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kds-mesh/kds/pkg/internal/httpapi"
+	"github.com/kds-mesh/kds/pkg/internal/sniff"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 )
 
@@ -39,7 +41,7 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelDebug),
 	}
 	group.Go(func() error {
-		if err := server.Serve(newDualListener(p.APIListener, p.TLS)); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(sniff.Split(p.APIListener, 1, p.withOrWithoutTLS)[0]); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
@@ -55,4 +57,14 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		return nil
 	})
 	return group.Wait()
+}
+
+// withOrWithoutTLS serves both on one port. A caller on this machine then needs
+// no certificate, and the API can tell any other to use https.
+func (p *Process) withOrWithoutTLS(conn net.Conn) (net.Conn, int, error) {
+	conn, isTLS, err := sniff.HasPrefix(conn, sniff.TLS)
+	if isTLS {
+		conn = tls.Server(conn, p.TLS)
+	}
+	return conn, 0, err
 }

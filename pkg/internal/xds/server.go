@@ -8,16 +8,14 @@ package xds
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
-	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/prometheus/client_golang/prometheus"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/keepalive"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/store"
@@ -26,6 +24,13 @@ import (
 // Config sets up a Server.
 type Config struct {
 	Store store.Store
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// Authenticate is asked before a proxy gets anything, and OnRefusal, if set, hears of those that are turned away.
+	Authenticate Authenticator
+	OnRefusal    func(Caller, error)
+	// Routes are further handlers on the port, by their http.ServeMux patterns. They authenticate for themselves.
+	Routes map[string]http.Handler
 	// ClusterLinger is how long a cluster stays after the last route has left it.
 	ClusterLinger time.Duration
 	// OnConnection is told when a registered proxy connects, and when it disconnects.
@@ -36,8 +41,9 @@ type Config struct {
 
 // Server is safe for concurrent use.
 type Server struct {
-	config  Config
-	metrics *metrics
+	config   Config
+	metrics  *metrics
+	refusals recentRefusals
 
 	mu      sync.Mutex
 	catalog *catalog
@@ -60,17 +66,9 @@ func NewServer(config Config) *Server {
 
 // Serve serves proxies on listener until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	server := grpc.NewServer(
-		grpc.MaxRecvMsgSize(16<<20),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.WaitForHandlers(true),
-	)
-	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, &service{server: s})
 	following, cancel := context.WithCancel(ctx)
 	var follower sync.WaitGroup
 	follower.Go(func() {
-		defer server.Stop()
 		for following.Err() == nil {
 			state := s.config.Store.Snapshot()
 			s.update(state)
@@ -80,12 +78,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			}
 		}
 	})
-	err := server.Serve(listener)
+	err := s.servePort(ctx, listener)
 	cancel()
 	follower.Wait()
-	if errors.Is(err, grpc.ErrServerStopped) {
-		return nil // ctx ended before serving began
-	}
 	return err
 }
 

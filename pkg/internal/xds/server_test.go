@@ -33,7 +33,8 @@ var _ = Describe("the server", func() {
 			}})
 			return err
 		})).To(BeEquivalentTo(1))
-		server = NewServer(Config{Store: s, OnConnection: func(ProxyStatus) {}, Logger: slog.New(slog.DiscardHandler)})
+		server = NewServer(Config{Store: s, Authenticate: func(ctx context.Context, _ Caller) (context.Context, error) { return ctx, nil },
+			OnConnection: func(ProxyStatus) {}, Logger: slog.New(slog.DiscardHandler)})
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		Expect(err).NotTo(HaveOccurred())
 		serving, stop := context.WithCancel(context.Background())

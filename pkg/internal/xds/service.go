@@ -6,23 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
-
-// A mesh and a name have at most 253 bytes each.
-const maxIdentityLength = 2 * 253
 
 type service struct {
 	discoveryv3.UnimplementedAggregatedDiscoveryServiceServer
@@ -42,17 +34,42 @@ func (s *Server) serveStream(ctx context.Context, carrier transport) error {
 	if err != nil {
 		return err
 	}
-	key, ok := identify(first.node)
-	if !ok {
-		s.config.Logger.Warn("refused a proxy that does not say who it is", "node", fmt.Sprintf("%.200s", first.node.GetId()))
-		return status.Error(codes.InvalidArgument, "node.id must be <mesh>.<name>; `kdsctl proxy bootstrap` prints a bootstrap")
+	caller := streamCaller(ctx, first.node)
+	if err := s.identify(&caller); err != nil {
+		return err
 	}
-	version := first.node.GetUserAgentBuildVersion().GetVersion()
+	admitted, err := s.authenticate(ctx, caller)
+	if err != nil {
+		return err
+	}
+	if err = s.serveProxy(admitted, caller, carrier, first); ctx.Err() == nil && admitted.Err() != nil {
+		return status.Error(codes.Unauthenticated, context.Cause(admitted).Error())
+	}
+	return err
+}
+
+// whileAdmitted is a transport that sends nothing once the credentials have lapsed.
+type whileAdmitted struct {
+	transport
+	lapse func() error
+}
+
+func (w whileAdmitted) send(p *push) error {
+	if err := w.lapse(); err != nil {
+		return err
+	}
+	return w.transport.send(p)
+}
+
+// serveProxy runs the machine of a caller that is admitted for as long as ctx lasts.
+func (s *Server) serveProxy(ctx context.Context, caller Caller, carrier transport, first message) error {
+	key, version := caller.Proxy, caller.Node.GetUserAgentBuildVersion().GetVersion()
+	carrier = whileAdmitted{carrier, func() error { return context.Cause(ctx) }}
 	connected := &stream{
 		server: s, transport: carrier, key: key, log: s.config.Logger.With("mesh", key.Mesh, "proxy", key.Name), wake: make(chan struct{}, 1),
 		machine: newMachine(carrier.omissionDeletes(), s.config.ClusterLinger), addresses: map[string]*envoy.Resource{},
 		status: ProxyStatus{
-			Key: key, StreamID: rand.Text(), Transport: carrier.name(), Connected: true, Since: time.Now(), Admin: adminAddress(ctx, first.node),
+			Key: key, StreamID: rand.Text(), Transport: carrier.name(), Connected: true, Since: time.Now(), Admin: caller.adminAddress(),
 			EnvoyVersion: fmt.Sprintf("%d.%d.%d", version.GetMajorNumber(), version.GetMinorNumber(), version.GetPatch()),
 		},
 	}
@@ -62,30 +79,6 @@ func (s *Server) serveStream(ctx context.Context, carrier transport) error {
 		return err
 	}
 	return nil
-}
-
-// identify prefers node metadata, because the name of a mesh may hold a dot.
-func identify(node *corev3.Node) (api.Key, bool) {
-	fields := node.GetMetadata().GetFields()
-	key := api.Key{Type: api.DataplaneType, Mesh: fields[envoy.MeshField].GetStringValue(), Name: fields[envoy.NameField].GetStringValue()}
-	if key.Mesh == "" || key.Name == "" {
-		key.Mesh, key.Name, _ = strings.Cut(node.GetId(), ".")
-	}
-	return key, key.Mesh != "" && key.Name != "" && len(key.Mesh)+len(key.Name) <= maxIdentityLength
-}
-
-// adminAddress takes the host from the connection, so that a proxy cannot point the zone at another machine.
-func adminAddress(ctx context.Context, node *corev3.Node) netip.AddrPort {
-	port := node.GetMetadata().GetFields()[envoy.AdminPortField].GetNumberValue()
-	remote, ok := peer.FromContext(ctx)
-	if !ok || port < 1 || port > 65535 {
-		return netip.AddrPort{}
-	}
-	address, err := netip.ParseAddrPort(remote.Addr.String())
-	if err != nil {
-		return netip.AddrPort{}
-	}
-	return netip.AddrPortFrom(address.Addr(), uint16(port))
 }
 
 func (s *Server) attach(connected *stream) {

@@ -170,7 +170,7 @@ func (d *demo) startProxy(ctx context.Context, z *site, text string) error {
 	return d.launch(ctx, 2, func(ctx context.Context, ready func()) error {
 		var log tail
 		err := sidecar.Run(ctx, sidecar.Config{
-			Options: sidecar.Options{Delta: true, AdminIP: netip.AddrFrom4([4]byte{127, 0, 0, 1})}, Zone: z.api, Dataplane: dataplane,
+			Options: sidecar.Options{AdminIP: netip.AddrFrom4([4]byte{127, 0, 0, 1})}, Zone: z.api, Proxy: dataplane,
 			Envoy: d.Envoy, EnvoyLog: &log, Concurrency: 1, DrainTime: 2 * time.Second, Timeout: stepTimeout,
 			Logger: slog.New(slog.DiscardHandler), OnReady: ready,
 		})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
@@ -19,15 +20,20 @@ var errNotAZone = errors.New("this is the global's API; a proxy belongs to a zon
 
 // Options shape a bootstrap.
 type Options struct {
-	Delta   bool
-	AdminIP netip.Addr
-	// AdminPort 0 means the Dataplane's, or else none.
+	// Transport is delta ADS if it is empty.
+	Transport envoy.Transport
+	AdminIP   netip.Addr
+	// AdminPort 0 means the resource's, or else none.
 	AdminPort uint16
 	// XDSAddress is the zone's HOST:PORT. Locate fills it in if it is empty.
 	XDSAddress string
+	// TokenLifetime is DefaultTokenLifetime if it is zero.
+	TokenLifetime time.Duration
+	// Credentials are nil for a zone that takes none. Locate fills in the CA.
+	Credentials *envoy.Credentials
 }
 
-// Locate asks the zone where it serves proxies.
+// Locate asks the zone where and how it serves proxies.
 func (o Options) Locate(ctx context.Context, zone *client.Client) (Options, error) {
 	process, err := zone.Process(ctx)
 	switch {
@@ -35,7 +41,14 @@ func (o Options) Locate(ctx context.Context, zone *client.Client) (Options, erro
 		return o, err
 	case process.Mode != api.OriginZone:
 		return o, errNotAZone
-	case o.XDSAddress != "":
+	case !process.XDSInsecure:
+		authority, err := zone.CA(ctx)
+		if err != nil {
+			return o, err
+		}
+		o.Credentials = &envoy.Credentials{CA: string(authority)}
+	}
+	if o.XDSAddress != "" {
 		return o, nil
 	}
 	host, port, err := net.SplitHostPort(process.XDSAddress)
@@ -46,20 +59,35 @@ func (o Options) Locate(ctx context.Context, zone *client.Client) (Options, erro
 	return o, err
 }
 
-func (o Options) adminPortOf(dataplane *api.Resource) uint16 {
-	return cmp.Or(o.AdminPort, uint16(dataplane.Spec.(*meshpb.Dataplane).GetNetworking().GetAdmin().GetPort()))
+func (o Options) adminPortOf(proxy *api.Resource) uint16 {
+	var admin *meshpb.Networking_Admin
+	switch spec := proxy.Spec.(type) {
+	case *meshpb.Dataplane:
+		admin = spec.GetNetworking().GetAdmin()
+	case *meshpb.ZoneIngress:
+		admin = spec.GetNetworking().GetAdmin()
+	case *meshpb.ZoneEgress:
+		admin = spec.GetNetworking().GetAdmin()
+	}
+	return cmp.Or(o.AdminPort, uint16(admin.GetPort()))
 }
 
-// Bootstrap returns the bootstrap of a Dataplane's Envoy, as JSON.
-func (o Options) Bootstrap(dataplane *api.Resource) ([]byte, error) {
-	host, digits, splitErr := net.SplitHostPort(o.XDSAddress)
-	port, portErr := strconv.ParseUint(digits, 10, 16)
-	if splitErr != nil || portErr != nil {
-		return nil, fmt.Errorf("the zone's xDS address must be HOST:PORT, not %q", o.XDSAddress)
+// SplitAddress reads a HOST:PORT.
+func SplitAddress(address string) (host string, port uint16, ok bool) {
+	host, digits, splitErr := net.SplitHostPort(address)
+	number, portErr := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(number), splitErr == nil && portErr == nil && host != ""
+}
+
+// Bootstrap describes the bootstrap of a proxy's Envoy.
+func (o Options) Bootstrap(proxy *api.Resource) (envoy.Bootstrap, error) {
+	host, port, ok := SplitAddress(o.XDSAddress)
+	if !ok {
+		return envoy.Bootstrap{}, fmt.Errorf("the zone's xDS address must be HOST:PORT, not %q", o.XDSAddress)
 	}
-	bootstrap := envoy.Bootstrap{Mesh: dataplane.Mesh, Name: dataplane.Name, ZoneHost: host, ZonePort: uint16(port), Delta: o.Delta}
-	if adminPort := o.adminPortOf(dataplane); adminPort != 0 {
+	bootstrap := envoy.Bootstrap{Proxy: proxy.Key, ZoneHost: host, ZonePort: port, Transport: cmp.Or(o.Transport, envoy.Delta), Credentials: o.Credentials}
+	if adminPort := o.adminPortOf(proxy); adminPort != 0 {
 		bootstrap.Admin = netip.AddrPortFrom(o.AdminIP, adminPort)
 	}
-	return bootstrap.JSON()
+	return bootstrap, nil
 }

@@ -42,7 +42,11 @@ type envoyProcess struct {
 }
 
 func (s *sidecar) startEnvoy() (*envoyProcess, error) {
-	bootstrap, err := s.Bootstrap(s.Dataplane)
+	described, err := s.Bootstrap(s.Proxy)
+	if err != nil {
+		return nil, err
+	}
+	bootstrap, err := described.JSON() // holds no secret
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
-// Package sidecar runs one Envoy as a Dataplane of a zone, so that neither its
-// start nor its stop fails a caller's request.
+// Package sidecar runs one Envoy as a Dataplane, ZoneIngress or ZoneEgress of a
+// zone, so that neither its start nor its stop fails a caller's request.
 package sidecar
 
 import (
@@ -9,7 +9,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
+	"os"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -23,6 +24,8 @@ import (
 
 const (
 	pollInterval = 25 * time.Millisecond
+	// exitCheck is how long a start waits on the zone before it looks whether Envoy still runs.
+	exitCheck = 500 * time.Millisecond
 	// leaveTimeout bounds each step of a stop that needs the zone, which may be down.
 	leaveTimeout = 5 * time.Second
 )
@@ -30,8 +33,8 @@ const (
 // Config sets up a sidecar.
 type Config struct {
 	Options
-	Zone      *client.Client
-	Dataplane *api.Resource
+	Zone  *client.Client
+	Proxy *api.Resource
 	// Envoy is the path of the program, and EnvoyLog gets its output.
 	Envoy       string
 	EnvoyLog    io.Writer
@@ -46,34 +49,50 @@ type Config struct {
 
 type sidecar struct {
 	Config
-	// earlier is the Dataplane that the start replaced, until the proxy is ready.
+	// earlier is the resource that the start replaced, until the proxy is ready.
 	earlier *api.Resource
-	// registered is the revision that holds the proxy's own Dataplane.
+	// registered is the revision that holds the proxy's own resource.
 	registered api.Revision
+	// dir holds the files that Envoy reads. Only this user can open it.
+	dir string
+	// tokens are those issued for this run that may still be valid.
+	tokens []rest.Token
 }
 
-// Run serves until ctx ends or Envoy exits. It leaves neither Envoy nor the Dataplane
-// behind, but a start that fails puts back the Dataplane that it found.
-func Run(ctx context.Context, config Config) error {
+// Run serves until ctx ends or Envoy exits. It leaves no Envoy, resource, token
+// or file behind, but a start that fails puts back the resource that it found.
+func Run(ctx context.Context, config Config) (err error) {
 	s := &sidecar{Config: config}
-	s.Logger = s.Logger.With("proxy", s.Dataplane.Name)
+	s.Logger = s.Logger.With("proxy", s.Proxy.Name)
 	var ports freeport.Picker
 	defer ports.Close()
-	if s.AdminPort = s.adminPortOf(s.Dataplane); s.AdminPort == 0 {
+	if s.AdminPort = s.adminPortOf(s.Proxy); s.AdminPort == 0 {
 		picked, err := ports.Pick()
 		if err != nil {
 			return err
 		}
 		s.AdminPort = picked.Port()
 	}
+	if s.dir, err = os.MkdirTemp("", "kds-proxy-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	// A stop has to go on after ctx has ended.
+	stopping := context.WithoutCancel(ctx)
+	defer s.revokeTokens(stopping)
 	starting, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	if err := s.register(starting); err != nil {
 		return err
 	}
-	// A stop has to go on after ctx has ended.
-	stopping := context.WithoutCancel(ctx)
 	defer s.deregister(stopping)
+	var background sync.WaitGroup
+	defer background.Wait()
+	running, end := context.WithCancel(stopping)
+	defer end()
+	if s.Credentials != nil {
+		background.Go(func() { s.keepToken(running) })
+	}
 	envoy, err := s.startEnvoy()
 	if err != nil {
 		return err
@@ -117,11 +136,7 @@ func isFinal(err error) bool {
 	return err == nil || errors.Is(err, errNotAZone) || refused && refusal.Status != http.StatusNotFound && refusal.Status < http.StatusInternalServerError
 }
 
-func (s *sidecar) isOwn(p rest.Proxy) bool {
-	return p.Mesh == s.Dataplane.Mesh && p.Name == s.Dataplane.Name
-}
-
-// register makes the Dataplane known, but not yet an endpoint.
+// register makes the proxy known, but not yet an endpoint.
 func (s *sidecar) register(ctx context.Context) error {
 	waiting := false
 	return poll(ctx, func() (bool, error) {
@@ -138,41 +153,58 @@ func (s *sidecar) tryToRegister(ctx context.Context) (err error) {
 	if s.Options, err = s.Locate(ctx, s.Zone); err != nil {
 		return err
 	}
-	proxies, err := s.Zone.Proxies(ctx, s.Dataplane.Mesh)
-	if err != nil {
+	known, err := s.Zone.AwaitProxy(ctx, s.Proxy.Key, 0, 0)
+	if err != nil && !client.HasStatus(err, http.StatusNotFound) {
 		return err
 	}
-	if slices.ContainsFunc(proxies, func(p rest.Proxy) bool { return s.isOwn(p) && p.State != rest.Offline }) {
-		return fmt.Errorf("another Envoy is connected as %s", s.Dataplane.Key)
+	if err == nil && known.State != rest.Offline {
+		return fmt.Errorf("another Envoy is connected as %s", s.Proxy.Key)
 	}
-	if s.earlier, err = s.Zone.Get(ctx, s.Dataplane.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
+	if s.earlier, err = s.Zone.Get(ctx, s.Proxy.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
 		return err
 	}
-	applied, err := s.Zone.Apply(ctx, []*api.Resource{notReady(s.Dataplane)}, client.ApplyOptions{})
+	if s.Credentials != nil {
+		s.Credentials.RenewedFile, s.Credentials.RenewedCheck = s.tokenFile(), s.tokenCheck()
+		if len(s.tokens) == 0 {
+			if err := s.renewToken(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	applied, err := s.Zone.Apply(ctx, []*api.Resource{notReady(s.Proxy)}, client.ApplyOptions{})
 	s.registered = applied.Revision
 	for _, result := range applied.Results {
 		for _, warning := range result.Warnings {
-			s.Logger.Warn("the zone warns of the Dataplane", "field", warning.Field, "reason", warning.Reason)
+			s.Logger.Warn("the zone warns of the "+string(s.Proxy.Type), "field", warning.Field, "reason", warning.Reason)
 		}
 	}
 	return err
 }
 
-func (s *sidecar) write(ctx context.Context, dataplane *api.Resource) (api.Revision, error) {
-	applied, err := s.Zone.Apply(ctx, []*api.Resource{dataplane}, client.ApplyOptions{})
+func (s *sidecar) write(ctx context.Context, proxy *api.Resource) (api.Revision, error) {
+	applied, err := s.Zone.Apply(ctx, []*api.Resource{proxy}, client.ApplyOptions{})
 	return applied.Revision, err
 }
 
-func notReady(dataplane *api.Resource) *api.Resource {
-	spec := proto.CloneOf(dataplane.Spec.(*meshpb.Dataplane))
-	for _, inbound := range spec.GetNetworking().GetInbound() {
-		if inbound.GetState() == meshpb.Inbound_Ready {
-			inbound.State = meshpb.Inbound_NotReady
+// notReady returns a proxy that nobody is sent to. An egress has no such form.
+func notReady(proxy *api.Resource) *api.Resource {
+	proxy = proxy.Clone()
+	switch spec := proxy.Spec.(type) {
+	case *meshpb.Dataplane:
+		spec = proto.CloneOf(spec)
+		for _, inbound := range spec.GetNetworking().GetInbound() {
+			if inbound.GetState() == meshpb.Inbound_Ready {
+				inbound.State = meshpb.Inbound_NotReady
+			}
 		}
+		proxy.Spec = spec
+	case *meshpb.ZoneIngress:
+		if spec = proto.CloneOf(spec); spec.GetNetworking() != nil {
+			spec.Networking.AdvertisedAddress, spec.Networking.AdvertisedPort = "", 0
+		}
+		proxy.Spec = spec
 	}
-	dataplane = dataplane.Clone()
-	dataplane.Spec = spec
-	return dataplane
+	return proxy
 }
 
 // join makes the proxy an endpoint, once Envoy has its listeners and has rejected none.
@@ -182,20 +214,16 @@ func (s *sidecar) join(ctx context.Context, envoy *envoyProcess) error {
 		if err := envoy.exitError(); err != nil {
 			return true, err
 		}
-		isLive := envoy.isLive(ctx)
-		if _, err := s.Zone.ProxiesBehind(ctx, s.registered, 0); err != nil {
-			return false, err // the zone has not yet built from that revision
-		}
-		// A proxy that has lost its stream is not behind either, so it must be seen as synced.
-		proxies, err := s.Zone.Proxies(ctx, s.Dataplane.Mesh)
-		switch i := slices.IndexFunc(proxies, s.isOwn); {
-		case i >= 0 && proxies[i].Rejection != "":
-			return true, fmt.Errorf("the proxy rejected %s", proxies[i].Rejection)
-		case err == nil && (i < 0 || proxies[i].State != rest.Synced || !isLive):
+		status, err := s.Zone.AwaitProxy(ctx, s.Proxy.Key, s.registered, exitCheck)
+		switch {
+		case err != nil:
+		case status.Rejection != "":
+			return true, fmt.Errorf("the proxy rejected %s", status.Rejection)
+		case status.State != rest.Synced || !envoy.isLive(ctx):
 			return false, fmt.Errorf("the proxy has not got its configuration from %s", s.XDSAddress)
-		case err == nil:
-			problems = proxies[i].Problems
-			_, err = s.write(ctx, s.Dataplane)
+		default:
+			problems = status.Problems
+			_, err = s.write(ctx, s.Proxy)
 		}
 		return err == nil, err
 	})
@@ -220,12 +248,12 @@ func (s *sidecar) leave(ctx context.Context) {
 	defer cancel()
 	var behind []rest.Proxy
 	err := poll(ctx, func() (bool, error) {
-		// Someone may have edited the Dataplane since; that must not be undone under open requests.
-		current, err := s.Zone.Get(ctx, s.Dataplane.Key)
+		// Someone may have edited the resource since; that must not be undone under open requests.
+		current, err := s.Zone.Get(ctx, s.Proxy.Key)
 		if err != nil {
 			return client.HasStatus(err, http.StatusNotFound) || isFinal(err), err
 		}
-		revision, err := s.write(ctx, notReady(current))
+		revision, err := s.withdraw(ctx, current)
 		if err == nil {
 			behind, err = s.Zone.ProxiesBehind(ctx, revision, leaveTimeout)
 		}
@@ -239,16 +267,25 @@ func (s *sidecar) leave(ctx context.Context) {
 	}
 }
 
+// withdraw deletes an egress, whose Envoy keeps its configuration, and makes any other proxy not ready.
+func (s *sidecar) withdraw(ctx context.Context, proxy *api.Resource) (api.Revision, error) {
+	if proxy.Type != api.ZoneEgressType {
+		return s.write(ctx, notReady(proxy))
+	}
+	deleted, err := s.Zone.Delete(ctx, proxy.Key)
+	return deleted.Revision, err
+}
+
 func (s *sidecar) deregister(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	if s.earlier != nil {
 		if _, err := s.write(ctx, s.earlier); err != nil {
-			s.Logger.Warn("could not put back the Dataplane that was there before", "error", err)
+			s.Logger.Warn("could not put back the "+string(s.Proxy.Type)+" that was there before", "error", err)
 		}
 		return
 	}
-	if _, err := s.Zone.Delete(ctx, s.Dataplane.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
-		s.Logger.Warn("could not delete the Dataplane; delete it once the zone is back", "error", err)
+	if _, err := s.Zone.Delete(ctx, s.Proxy.Key); err != nil && !client.HasStatus(err, http.StatusNotFound) {
+		s.Logger.Warn("could not delete the "+string(s.Proxy.Type)+"; delete it once the zone is back", "error", err)
 	}
 }

@@ -1,0 +1,97 @@
+package xds
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"math"
+	"net"
+	"net/http"
+	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/kds-mesh/kds/pkg/internal/sniff"
+)
+
+const maxRequestSize = 16 << 20
+
+// The servers that share the port.
+const (
+	grpcBranch = iota
+	httpBranch
+	branchCount
+)
+
+// servePort serves gRPC on the connections that speak HTTP/2, and plain HTTP on the others, until ctx ends.
+func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	streams := grpc.NewServer(
+		grpc.MaxRecvMsgSize(maxRequestSize),
+		grpc.MaxConcurrentStreams(math.MaxInt32),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	)
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(streams, &service{server: s})
+	routes := http.NewServeMux()
+	for pattern, handler := range s.config.Routes {
+		routes.Handle(pattern, handler)
+	}
+	requests := &http.Server{
+		Handler: http.MaxBytesHandler(routes, maxRequestSize), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
+	}
+	branches := sniff.Split(listener, branchCount, s.classifier())
+	failure := func(err error) error {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	group.Go(func() error { return failure(streams.Serve(branches[grpcBranch])) })
+	group.Go(func() error { return failure(requests.Serve(branches[httpBranch])) })
+	group.Go(func() error {
+		<-ctx.Done()
+		streams.Stop()
+		return requests.Close()
+	})
+	return group.Wait()
+}
+
+func (s *Server) classifier() sniff.Classifier {
+	config := s.config.TLS.Clone()
+	if config != nil {
+		// A client that offers both is not gRPC's.
+		config.NextProtos = []string{"http/1.1", "h2"}
+	}
+	return func(conn net.Conn) (net.Conn, int, error) {
+		if config != nil {
+			peeked, isTLS, err := sniff.HasPrefix(conn, sniff.TLS)
+			if err != nil {
+				return nil, 0, err // a probe of the port
+			}
+			secured := tls.Server(peeked, config)
+			if err = errPlaintext; isTLS {
+				err = secured.Handshake() //nolint:noctx // Split bounds it
+			}
+			if err != nil {
+				s.refuse(Caller{Address: conn.RemoteAddr().String()}, err)
+				return nil, 0, err
+			}
+			conn = secured
+		}
+		conn, isGRPC, err := sniff.HasPrefix(conn, sniff.HTTP2)
+		if isGRPC {
+			return conn, grpcBranch, err
+		}
+		return conn, httpBranch, err
+	}
+}
+
+var errPlaintext = errors.New("it speaks plaintext, and the port takes only TLS; `kdsctl proxy bootstrap` prints a bootstrap for it")
