@@ -27,6 +27,16 @@ const (
 	ToZonesWithLabelPrefix = "to-zones-with.kds/"
 	// AdmitLabel with the value "true" on a Zone lets it connect without a token, as a Kuma zone must.
 	AdmitLabel = "kds/admit-without-token"
+	// PresenceLabel is set by a zone on a proxy that gets no callers: PresenceStarting or PresenceLost.
+	PresenceLabel = "kds/presence"
+)
+
+// The values of PresenceLabel.
+const (
+	// PresenceStarting: its Envoy does not yet have the listeners that callers would dial.
+	PresenceStarting = "starting"
+	// PresenceLost: its Envoy has been away for longer than the grace period.
+	PresenceLost = "lost"
 )
 
 // ClusterIDName is the name of the Config that identifies a global to its zones.

@@ -23,17 +23,27 @@ func fromADS() *corev3.ConfigSource {
 	}
 }
 
-// cluster always uses EDS, even for one fixed address: a proxy that reconnects
-// then names every cluster that it holds in its endpoint subscription.
-func cluster(c plain.Cluster) (*clusterv3.Cluster, error) {
+// cluster uses EDS wherever it can, even for one fixed address: a proxy that
+// reconnects then names the clusters that it holds in its endpoint subscription.
+func (m *Messages) cluster(c plain.Cluster) *clusterv3.Cluster {
 	message := &clusterv3.Cluster{
 		Name:                 c.Destination.String(),
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
 		EdsClusterConfig:     &clusterv3.Cluster_EdsClusterConfig{EdsConfig: fromADS()},
 		ConnectTimeout:       durationpb.New(max(c.ConnectTimeout, time.Millisecond)),
 	}
+	if c.Destination.Kind == plain.Host {
+		host, port := c.Destination.HostPort()
+		message.ClusterDiscoveryType, message.EdsClusterConfig = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STRICT_DNS}, nil
+		message.DnsLookupFamily, message.LoadAssignment = clusterv3.Cluster_V4_PREFERRED, &endpointv3.ClusterLoadAssignment{
+			ClusterName: message.GetName(), Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{endpoint(host, port)}}},
+		}
+	}
+	if c.TLS != nil {
+		message.TransportSocket = m.clientSocket(*c.TLS)
+	}
 	if c.Destination.Protocol == plain.TCP {
-		return message, nil
+		return message
 	}
 	common := &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(c.IdleTimeout)}
 	if c.MaxStreamDuration > 0 {
@@ -48,7 +58,8 @@ func cluster(c plain.Cluster) (*clusterv3.Cluster, error) {
 	} else {
 		version.ProtocolConfig = &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{HttpProtocolOptions: &corev3.Http1ProtocolOptions{}}
 	}
-	return message, setHTTPOptions(message, common, &version)
+	m.fail(setHTTPOptions(message, common, &version))
+	return message
 }
 
 func setHTTPOptions(c *clusterv3.Cluster, common *corev3.HttpProtocolOptions, version *upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig) error {

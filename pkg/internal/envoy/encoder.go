@@ -9,32 +9,16 @@ import (
 	"fmt"
 	"net/netip"
 	"runtime"
+	"slices"
 	"sync"
 	"weak"
 
-	"google.golang.org/protobuf/proto"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
-
-// Resource is one encoded xDS resource with what it refers to. It is shared and must not be changed.
-type Resource struct {
-	Name string
-	// Version is a hash of Payload.
-	Version string
-	Payload *anypb.Any
-	// Needs is the name that Envoy subscribes to before it uses this resource:
-	// the endpoints of a cluster, or the routes of a listener. It may be empty.
-	Needs string
-	// Clusters are those that a listener or a route sends traffic to.
-	Clusters []string
-}
-
-// Config is the resources of one proxy by name, less its endpoints.
-type Config struct {
-	Clusters, Listeners, Routes map[string]*Resource
-}
 
 // Encoder makes resources. Equal ones share their bytes for as long as any proxy
 // holds them. It is safe for concurrent use.
@@ -48,90 +32,122 @@ func NewEncoder() *Encoder { return &Encoder{shared: map[string]weak.Pointer[Res
 
 // Config encodes the configuration of one proxy.
 func (e *Encoder) Config(proxy *plain.Proxy) (*Config, error) {
-	config := &Config{Clusters: map[string]*Resource{}, Listeners: map[string]*Resource{}, Routes: map[string]*Resource{}}
-	for _, c := range proxy.Clusters {
-		resource, err := e.Cluster(c)
-		if err != nil {
-			return nil, err
-		}
-		config.Clusters[resource.Name] = resource
+	m, config := spell(proxy), NewConfig()
+	if m.err != nil {
+		return nil, m.err
 	}
-	for _, l := range proxy.Listeners {
-		if err := e.addListener(config, l); err != nil {
-			return nil, err
+	encodeAll(e, m, config, envoyproto.Cluster, m.Clusters)
+	encodeAll(e, m, config, envoyproto.Endpoints, m.Endpoints)
+	encodeAll(e, m, config, envoyproto.Secret, m.Secrets)
+	encodeAll(e, m, config, envoyproto.Listener, slices.Concat(m.Listeners, m.FixedListeners))
+	encodeAll(e, m, config, envoyproto.Route, m.Routes)
+	encodeAll(e, m, config, envoyproto.Extension, m.Extensions)
+	if m.err != nil {
+		return nil, m.err
+	}
+	return config, checkNeeds(config, proxy.Identities)
+}
+
+func encodeAll[M validated](e *Encoder, m *Messages, config *Config, t Type, messages []M) {
+	for _, message := range messages {
+		resource, err := e.encode(message)
+		switch {
+		case err != nil:
+			m.fail(err)
+		case config[t][resource.Name] != nil:
+			m.fail(fmt.Errorf("two %s resources have the name %q", t, resource.Name))
+		default:
+			config[t][resource.Name] = resource
 		}
 	}
-	return config, nil
+}
+
+// checkNeeds finds what Envoy would wait for without end.
+func checkNeeds(config *Config, identities []plain.Identity) error {
+	for owner, resource := range config.All() {
+		for _, need := range resource.Needs {
+			isIssued := need.Type == envoyproto.Secret && slices.ContainsFunc(identities, func(i plain.Identity) bool { return i.Name == need.Name })
+			if need.Type != envoyproto.Endpoints && !isIssued && config.Get(need) == nil {
+				return fmt.Errorf("%s needs %q over %s, and there is none", owner.Name, need.Name, need.Type)
+			}
+		}
+	}
+	return nil
 }
 
 // Cluster encodes one cluster.
 func (e *Encoder) Cluster(c plain.Cluster) (*Resource, error) {
-	message, err := cluster(c)
-	if err != nil {
-		return nil, err
+	m := &Messages{}
+	if message := m.cluster(c); m.err == nil {
+		return e.encode(message)
 	}
-	return e.encode(Resource{Name: message.GetName(), Needs: message.GetName()}, message)
+	return nil, m.err
 }
 
 // Endpoints encodes the addresses of a cluster.
 func (e *Encoder) Endpoints(clusterName string, addresses []netip.AddrPort) (*Resource, error) {
-	return e.encode(Resource{Name: clusterName}, loadAssignment(clusterName, addresses))
+	return e.encode(loadAssignment(clusterName, addresses))
 }
 
-// addListener names a listener and its routes after the socket alone, so that
-// whatever else changes is a change in place.
-func (e *Encoder) addListener(config *Config, l plain.Listener) error {
-	name := l.Address.String()
-	described := Resource{Name: name}
-	if l.HTTP == nil {
-		described.Clusters = []string{l.TCP.To.String()}
-	} else {
-		routes, err := e.encode(Resource{Name: name, Clusters: clustersOf(l.HTTP.Routes)}, routeConfiguration(name, l.HTTP.Routes))
-		if err != nil {
-			return err
-		}
-		config.Routes[name], described.Needs = routes, name
-	}
-	message, err := listener(name, l)
+// Secret encodes one secret.
+func (e *Encoder) Secret(s plain.Secret) (*Resource, error) { return e.encode(secret(s)) }
+
+// Decode makes a resource of the payload of an earlier one.
+func (e *Encoder) Decode(payload *anypb.Any) (*Resource, error) {
+	decoded, err := payload.UnmarshalNew()
 	if err != nil {
-		return err
-	}
-	config.Listeners[name], err = e.encode(described, message)
-	return err
-}
-
-// validated is a message with Envoy's own rules. One breach would make Envoy reject the whole response.
-type validated interface {
-	proto.Message
-	Validate() error
-}
-
-func pack(message validated) (*anypb.Any, error) {
-	if err := message.Validate(); err != nil {
 		return nil, err
 	}
-	packed := &anypb.Any{}
-	return packed, anypb.MarshalFrom(packed, message, proto.MarshalOptions{Deterministic: true})
+	message, ok := decoded.(validated)
+	if !ok {
+		return nil, fmt.Errorf("%s is no xDS resource", payload.GetTypeUrl())
+	}
+	return e.share(message, payload), nil
 }
 
-func (e *Encoder) encode(resource Resource, message validated) (*Resource, error) {
-	var err error
-	if resource.Payload, err = pack(message); err != nil {
-		return nil, fmt.Errorf("%s: %w", resource.Name, err)
+func nameOf(message validated) string {
+	switch named := message.(type) {
+	case *endpointv3.ClusterLoadAssignment:
+		return named.GetClusterName()
+	case interface{ GetName() string }:
+		return named.GetName()
+	default:
+		return ""
 	}
+}
+
+func (e *Encoder) encode(message validated) (*Resource, error) {
+	payload, err := pack(message)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", nameOf(message), err)
+	}
+	return e.share(message, payload), nil
+}
+
+func (e *Encoder) share(message validated, payload *anypb.Any) *Resource {
 	hash := sha256.New()
-	hash.Write([]byte(resource.Payload.GetTypeUrl()))
-	hash.Write(resource.Payload.GetValue())
-	resource.Version = hex.EncodeToString(hash.Sum(nil)[:16])
+	hash.Write([]byte(payload.GetTypeUrl()))
+	hash.Write(payload.GetValue())
+	version := hex.EncodeToString(hash.Sum(nil)[:16])
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if existing := e.shared[resource.Version].Value(); existing != nil {
-		return existing, nil
+	if existing := e.shared[version].Value(); existing != nil {
+		return existing
 	}
-	e.shared[resource.Version] = weak.Make(&resource)
-	runtime.AddCleanup(&resource, e.forget, resource.Version)
-	return &resource, nil
+	resource := &Resource{Name: nameOf(message), Version: version, Payload: payload}
+	if payload.GetTypeUrl() != envoyproto.Endpoints.URL() { // they name nothing, and change the most
+		for _, reference := range envoyproto.References(message) {
+			if reference.Type == envoyproto.Cluster {
+				resource.Clusters = append(resource.Clusters, reference.Name)
+			} else {
+				resource.Needs = append(resource.Needs, reference)
+			}
+		}
+	}
+	e.shared[version] = weak.Make(resource)
+	runtime.AddCleanup(resource, e.forget, version)
+	return resource
 }
 
 func (e *Encoder) forget(version string) {

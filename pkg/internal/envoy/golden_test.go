@@ -12,6 +12,7 @@ import (
 
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
@@ -19,8 +20,11 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/fixture"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
@@ -43,15 +47,15 @@ var _ = Describe("the golden files", func() {
 			Expect(err).NotTo(HaveOccurred())
 			again, err := encoder.Config(build(input))
 			Expect(err).NotTo(HaveOccurred())
-			for name, listener := range config.Listeners {
-				Expect(again.Listeners[name]).To(BeIdenticalTo(listener), "equal inputs share their bytes")
+			for name, listener := range config[envoyproto.Listener] {
+				Expect(again[envoyproto.Listener][name]).To(BeIdenticalTo(listener), "equal inputs share their bytes")
 			}
 
 			model, err := json.Marshal(proxy)
 			Expect(err).NotTo(HaveOccurred())
 			expectGolden(filepath.Join(dir, "plain.yaml"), model)
-			for name, resources := range map[string]map[string]*envoy.Resource{"clusters": config.Clusters, "listeners": config.Listeners, "routes": config.Routes} {
-				expectGolden(filepath.Join(dir, name+".yaml"), asJSON(resources))
+			for name, t := range map[string]envoy.Type{"clusters": envoyproto.Cluster, "listeners": envoyproto.Listener, "routes": envoyproto.Route, "extensions": envoyproto.Extension} {
+				expectGolden(filepath.Join(dir, name+".yaml"), asJSON(config[t]))
 			}
 			expectEnvoyTakes(config)
 		})
@@ -64,7 +68,7 @@ func build(input string) *plain.Proxy {
 	s, index := memory.New(api.NewTypes()), policy.NewIndex()
 	fixture.Put(s, string(text))
 	index.Update(s.Snapshot())
-	proxy, _ := index.Build("default", "web")
+	proxy, _ := index.Build(api.Key{Type: api.DataplaneType, Mesh: "default", Name: "web"})
 	return proxy
 }
 
@@ -92,29 +96,47 @@ func expectGolden(path string, jsonText []byte) {
 func expectEnvoyTakes(config *envoy.Config) {
 	GinkgoHelper()
 	static := &bootstrapv3.Bootstrap_StaticResources{}
-	for _, resource := range config.Clusters {
-		cluster := &clusterv3.Cluster{}
-		Expect(resource.Payload.UnmarshalTo(cluster)).To(Succeed())
-		cluster.ClusterDiscoveryType, cluster.EdsClusterConfig = nil, nil
-		static.Clusters = append(static.Clusters, cluster)
+	for _, resource := range config[envoyproto.Cluster] {
+		static.Clusters = append(static.Clusters, inlined(config, resource).(*clusterv3.Cluster))
 	}
-	for _, resource := range config.Listeners {
-		listener := &listenerv3.Listener{}
-		Expect(resource.Payload.UnmarshalTo(listener)).To(Succeed())
-		static.Listeners = append(static.Listeners, listener)
-		if resource.Needs == "" {
-			continue
-		}
-		filter, manager, routes := listener.GetFilterChains()[0].GetFilters()[0].GetTypedConfig(), &hcmv3.HttpConnectionManager{}, &hcmv3.HttpConnectionManager_RouteConfig{}
-		Expect(filter.UnmarshalTo(manager)).To(Succeed())
-		routes.RouteConfig = &routev3.RouteConfiguration{}
-		Expect(config.Routes[resource.Needs].Payload.UnmarshalTo(routes.RouteConfig)).To(Succeed())
-		manager.RouteSpecifier = routes
-		Expect(filter.MarshalFrom(manager)).To(Succeed())
+	for _, resource := range config[envoyproto.Listener] {
+		static.Listeners = append(static.Listeners, inlined(config, resource).(*listenerv3.Listener))
 	}
 	program, err := exec.Command("../../../tools/find-envoy.sh").Output()
 	Expect(err).NotTo(HaveOccurred())
 	bootstrap := protojson.Format(&bootstrapv3.Bootstrap{StaticResources: static})
 	output, err := exec.Command(strings.TrimSpace(string(program)), "--mode", "validate", "--config-yaml", bootstrap).CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), "%s", output)
+}
+
+// inlined returns a resource with the routes and filters that it would subscribe to put in place.
+func inlined(config *envoy.Config, resource *envoy.Resource) proto.Message {
+	GinkgoHelper()
+	message, err := resource.Payload.UnmarshalNew()
+	Expect(err).NotTo(HaveOccurred())
+	filter := func(name string) *anypb.Any {
+		return inlined(config, config[envoyproto.Extension][name]).(*corev3.TypedExtensionConfig).GetTypedConfig()
+	}
+	envoyproto.Visit(message, func(part proto.Message) bool {
+		_, source := envoyproto.Subscription(part)
+		switch m := part.(type) {
+		case *hcmv3.HttpConnectionManager:
+			routes := inlined(config, config[envoyproto.Route][m.GetRds().GetRouteConfigName()])
+			m.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes.(*routev3.RouteConfiguration)}
+		case *clusterv3.Cluster:
+			if source != nil {
+				m.ClusterDiscoveryType, m.EdsClusterConfig = nil, nil
+			}
+		case *listenerv3.Filter:
+			if source != nil {
+				m.ConfigType = &listenerv3.Filter_TypedConfig{TypedConfig: filter(m.GetName())}
+			}
+		case *listenerv3.ListenerFilter:
+			if source != nil {
+				m.ConfigType = &listenerv3.ListenerFilter_TypedConfig{TypedConfig: filter(m.GetName())}
+			}
+		}
+		return true
+	})
+	return message
 }

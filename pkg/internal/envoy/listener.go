@@ -2,58 +2,72 @@ package envoy
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
+	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
+	originaldstv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/original_dst/v3"
+	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
-func listener(name string, l plain.Listener) (*listenerv3.Listener, error) {
+// inspectionTimeout is how long a client may stay silent before it is taken for
+// plaintext, which is what a protocol whose server speaks first has to wait.
+const inspectionTimeout = 2 * time.Second
+
+// bound returns a listener without filters. It is named after its socket alone,
+// and so are its routes, so that whatever else changes is a change in place.
+func bound(address netip.AddrPort, direction corev3.TrafficDirection) *listenerv3.Listener {
+	return &listenerv3.Listener{
+		Name:             address.String(),
+		Address:          socketAddress(address.Addr().String(), address.Port()),
+		TrafficDirection: direction,
+		// With it, two Envoys on one port would split its traffic and neither would complain.
+		EnableReusePort: wrapperspb.Bool(false),
+	}
+}
+
+func (m *Messages) listener(l plain.Listener) *listenerv3.Listener {
 	direction := corev3.TrafficDirection_OUTBOUND
 	if l.Inbound {
 		direction = corev3.TrafficDirection_INBOUND
 	}
-	// Envoy splits the names of statistics at dots.
-	statPrefix := fmt.Sprintf("%s_%s_%d", strings.ToLower(direction.String()), strings.ReplaceAll(l.Service, ".", "_"), l.Address.Port())
-	filter, err := networkFilter(name, statPrefix, l)
-	return &listenerv3.Listener{
-		Name:             name,
-		Address:          socketAddress(l.Address.Addr().String(), l.Address.Port()),
-		TrafficDirection: direction,
-		// With it, two Envoys on one port would split its traffic and neither would complain.
-		EnableReusePort: wrapperspb.Bool(false),
-		FilterChains:    []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{filter}}},
-	}, err
+	message := bound(l.Address, direction)
+	c := chain{
+		Handler: l.Handler, routes: message.GetName(), inbound: l.Inbound,
+		// Envoy splits the names of statistics at dots.
+		statPrefix: fmt.Sprintf("%s_%s_%d", strings.ToLower(direction.String()), strings.ReplaceAll(l.Service, ".", "_"), l.Address.Port()),
+	}
+	m.addRoutes(c)
+	if !l.Inbound {
+		message.FilterChains = []*listenerv3.FilterChain{{Filters: m.filters(c)}}
+		return message
+	}
+	// All but the list of chains stays the same with and without mTLS, or turning it on would drain the listener.
+	message.ListenerFilters = []*listenerv3.ListenerFilter{m.inspector(l.Mesh != nil && !l.Mesh.Dormant)}
+	message.ListenerFiltersTimeout, message.ContinueOnListenerFiltersTimeout = durationpb.New(inspectionTimeout), true
+	message.DefaultFilterChain = &listenerv3.FilterChain{Name: "plaintext", Filters: m.filters(c)}
+	if l.Mesh != nil {
+		c.secured = true
+		message.FilterChains = []*listenerv3.FilterChain{{
+			Name:             "mesh",
+			FilterChainMatch: &listenerv3.FilterChainMatch{TransportProtocol: "tls", ApplicationProtocols: []string{plain.MeshALPN}},
+			TransportSocket:  m.serverSocket(l.Mesh.TLS), Filters: m.filters(c),
+		}}
+	}
+	return message
 }
 
-func networkFilter(routesName, statPrefix string, l plain.Listener) (*listenerv3.Filter, error) {
-	if l.HTTP == nil {
-		config, err := pack(&tcpproxyv3.TcpProxy{
-			StatPrefix:       statPrefix,
-			ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: l.TCP.To.String()},
-			IdleTimeout:      durationpb.New(l.TCP.IdleTimeout),
-		})
-		return &listenerv3.Filter{Name: "envoy.filters.network.tcp_proxy", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: config}}, err
+// inspector reads the client's hello. Turned off, it is a filter that reads nothing, and so holds up no protocol.
+func (m *Messages) inspector(on bool) *listenerv3.ListenerFilter {
+	name, config := "envoy.filters.listener.original_dst", validated(&originaldstv3.OriginalDst{})
+	if on {
+		name, config = "envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{}
 	}
-	router, err := pack(&routerv3.Router{})
-	if err != nil {
-		return nil, err
-	}
-	config, err := pack(&hcmv3.HttpConnectionManager{
-		StatPrefix:     statPrefix,
-		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: routesName, ConfigSource: fromADS()}},
-		HttpFilters:    []*hcmv3.HttpFilter{{Name: "envoy.filters.http.router", ConfigType: &hcmv3.HttpFilter_TypedConfig{TypedConfig: router}}},
-		NormalizePath:  wrapperspb.Bool(!l.Inbound),
-		// The caller closes idle connections: if both ends did, they would race with a request.
-		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(0)},
-		RequestHeadersTimeout:     durationpb.New(l.HTTP.RequestHeadersTimeout),
-	})
-	return &listenerv3.Filter{Name: "envoy.filters.network.http_connection_manager", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: config}}, err
+	return &listenerv3.ListenerFilter{Name: name, ConfigType: &listenerv3.ListenerFilter_TypedConfig{TypedConfig: m.pack(config)}}
 }

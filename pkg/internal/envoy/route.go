@@ -3,7 +3,6 @@ package envoy
 import (
 	"cmp"
 	"math"
-	"slices"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -16,30 +15,6 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
-
-func clustersOf(routes []plain.Route) []string {
-	var names []string
-	for _, r := range routes {
-		for _, backend := range r.Backends {
-			names = append(names, backend.To.String())
-		}
-		for _, mirror := range r.Mirrors {
-			names = append(names, mirror.To.String())
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func routeConfiguration(name string, routes []plain.Route) *routev3.RouteConfiguration {
-	host := &routev3.VirtualHost{Name: "all", Domains: []string{"*"}}
-	for _, r := range routes {
-		for _, match := range routeMatches(r.Match) {
-			host.Routes = append(host.Routes, route(r, match))
-		}
-	}
-	return &routev3.RouteConfiguration{Name: name, VirtualHosts: []*routev3.VirtualHost{host}}
-}
 
 func route(r plain.Route, match *routev3.RouteMatch) *routev3.Route {
 	message := &routev3.Route{

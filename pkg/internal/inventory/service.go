@@ -14,6 +14,12 @@ type Member struct {
 	Inbound   *meshpb.Inbound
 }
 
+// IsReady reports whether callers may be sent to the inbound.
+func (m Member) IsReady() bool { return m.Inbound.IsReady() && IsPresent(m.Dataplane) }
+
+// IsPresent reports whether callers may be sent to a Dataplane, ZoneIngress or ZoneEgress.
+func IsPresent(proxy *api.Resource) bool { return proxy.Labels[api.PresenceLabel] == "" }
+
 // Tagged yields the inbounds that have the tags, in no order. Those in the state Ignored belong to nothing.
 func (i *Inventory) Tagged(mesh string, tags map[string]string) iter.Seq[Member] {
 	return i.members(Narrowest(mesh, Tag, tags), func(m Member) bool { return MatchTags(m.Inbound.GetTags(), tags) })

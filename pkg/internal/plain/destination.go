@@ -2,6 +2,7 @@ package plain
 
 import (
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -43,6 +44,8 @@ const (
 	Tagged Kind = "service"
 	// MeshService is one port of a MeshService.
 	MeshService Kind = "meshservice"
+	// Host is a server outside the mesh, whose name Envoy looks up itself.
+	Host Kind = "host"
 )
 
 // Destination is a set of endpoints in the proxy's own mesh. Its text is the name
@@ -57,6 +60,11 @@ type Destination struct {
 // ToApplication returns the destination of one address.
 func ToApplication(protocol Protocol, address netip.AddrPort) Destination {
 	return Destination{protocol, Application, address.String()}
+}
+
+// ToHost returns the destination of a host name or address.
+func ToHost(protocol Protocol, host string, port uint16) Destination {
+	return Destination{protocol, Host, net.JoinHostPort(host, strconv.Itoa(int(port)))}
 }
 
 // ToTagged returns the destination of the inbounds with these tags, among them the service tag.
@@ -82,7 +90,7 @@ func ParseDestination(text string) (Destination, bool) {
 		return Destination{}, false
 	}
 	d := Destination{Protocol(parts[0]), Kind(parts[1]), parts[2]}
-	return d, slices.Contains([]Protocol{TCP, HTTP, HTTP2}, d.Protocol) && slices.Contains([]Kind{Application, Tagged, MeshService}, d.Kind)
+	return d, slices.Contains([]Protocol{TCP, HTTP, HTTP2}, d.Protocol) && slices.Contains([]Kind{Application, Tagged, MeshService, Host}, d.Kind)
 }
 
 // String is the name of the cluster, such as "http:service:backend;version=v2".
@@ -95,6 +103,13 @@ func (d Destination) MarshalText() ([]byte, error) { return []byte(d.String()), 
 
 // Address is that of an Application.
 func (d Destination) Address() (netip.AddrPort, error) { return netip.ParseAddrPort(d.target) }
+
+// HostPort is that of a Host.
+func (d Destination) HostPort() (host string, port uint16) {
+	host, digits, _ := net.SplitHostPort(d.target) // ToHost has joined them
+	number, _ := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(number)
+}
 
 // Tags are those of a Tagged destination.
 func (d Destination) Tags() map[string]string {

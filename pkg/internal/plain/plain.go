@@ -11,18 +11,30 @@ import (
 type Proxy struct {
 	Listeners []Listener `json:"listeners,omitempty"`
 	Clusters  []Cluster  `json:"clusters,omitempty"`
+	// Secrets and Identities are all that it may get over SDS.
+	Secrets    []Secret   `json:"secrets,omitempty"`
+	Identities []Identity `json:"identities,omitempty"`
 	// Problems says what was asked for and is left out, and why.
 	Problems []string `json:"problems,omitempty"`
 }
 
-// Listener takes connections on one socket. One of TCP and HTTP is set.
+// Listener takes connections on one socket.
 type Listener struct {
 	Address netip.AddrPort `json:"address"`
 	Inbound bool           `json:"inbound,omitempty"`
 	// Service names the listener in statistics.
-	Service string     `json:"service,omitempty"`
-	TCP     *TCPProxy  `json:"tcp,omitempty"`
-	HTTP    *HTTPProxy `json:"http,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Mesh is set on an inbound once its mesh has had mTLS.
+	Mesh *MeshInbound `json:"mesh,omitempty"`
+	Handler
+}
+
+// Handler is what is done with a connection. One of TCP and HTTP is set.
+type Handler struct {
+	// Access is nil to let everyone in.
+	Access *Access    `json:"access,omitempty"`
+	TCP    *TCPProxy  `json:"tcp,omitempty"`
+	HTTP   *HTTPProxy `json:"http,omitempty"`
 }
 
 // TCPProxy passes bytes to one destination.
@@ -44,4 +56,6 @@ type Cluster struct {
 	IdleTimeout           time.Duration `json:"idleTimeout,omitempty"`
 	MaxStreamDuration     time.Duration `json:"maxStreamDuration,omitempty"`
 	MaxConnectionDuration time.Duration `json:"maxConnectionDuration,omitempty"`
+	// TLS is nil for plaintext.
+	TLS *TLS `json:"tls,omitempty"`
 }

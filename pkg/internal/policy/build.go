@@ -3,13 +3,12 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/api/meshpb"
-	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
@@ -24,32 +23,61 @@ type builder struct {
 	result   plain.Proxy
 }
 
-// Build returns the configuration of a Dataplane, or nil if there is no such
-// Dataplane, and the topics that the result depends on.
-func (x *Index) Build(mesh, name string) (*plain.Proxy, []Topic) {
-	b := &builder{Index: x, topics: map[Topic]bool{}, clusters: map[plain.Destination]plain.Cluster{}}
-	own := b.dependOn(named(theDataplane, mesh, name))
-	if b.proxy = x.state.Get(api.Key{Type: api.DataplaneType, Mesh: mesh, Name: name}); b.proxy == nil {
-		return nil, []Topic{own}
+// Build returns the configuration of a proxy, or nil if there is no such
+// resource, and the topics that the result depends on.
+func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
+	b := x.newBuilder(key)
+	if b.proxy == nil {
+		return nil, b.dependencies()
 	}
-	for _, term := range inventory.Terms(b.proxy) {
-		b.general = append(b.general, b.selecting(Topic{policiesFor, term})...)
-	}
-	networking := b.proxy.Spec.(*meshpb.Dataplane).GetNetworking()
-	for i, inbound := range networking.GetInbound() {
-		if err := b.addInbound(networking, inbound); err != nil {
-			b.problemf("inbound %d has no listener: %v", i, err)
-		}
-	}
-	for i, outbound := range networking.GetOutbound() {
-		if err := b.addOutbound(outbound); err != nil {
-			b.problemf("outbound %d (port %d) has no listener: %v", i, outbound.GetPort(), err)
-		}
+	if key.Type == api.DataplaneType {
+		b.buildSidecar()
 	}
 	b.result.Clusters = slices.SortedFunc(maps.Values(b.clusters), func(a, b plain.Cluster) int {
 		return cmp.Compare(a.Destination.String(), b.Destination.String())
 	})
-	return &b.result, slices.Collect(maps.Keys(b.topics))
+	return &b.result, b.dependencies()
+}
+
+// StandIn returns a cluster for a destination that a proxy holds and no longer needs.
+func (x *Index) StandIn(key api.Key, to plain.Destination) plain.Cluster {
+	if to.Kind == plain.Application {
+		return inboundDefaults().cluster(to)
+	}
+	cluster := outboundDefaults().cluster(to)
+	if b := x.newBuilder(key); b.proxy != nil && key.Type == api.DataplaneType && to.Kind != plain.Host {
+		// The service may be gone, so its identities are not known.
+		if cluster.TLS = b.clientTLS(service{}); cluster.TLS != nil {
+			cluster.TLS.Peers = anyoneIn(key.Mesh)
+		}
+	}
+	return cluster
+}
+
+func (x *Index) newBuilder(key api.Key) *builder {
+	b := &builder{Index: x, topics: map[Topic]bool{}, clusters: map[plain.Destination]plain.Cluster{}}
+	b.proxy = b.get(key)
+	return b
+}
+
+func (b *builder) dependencies() []Topic { return slices.Collect(maps.Keys(b.topics)) }
+
+// get returns a resource or nil, and makes the result depend on it.
+func (b *builder) get(key api.Key) *api.Resource {
+	b.dependOn(topicOf(key))
+	return b.state.Get(key)
+}
+
+// list makes the result depend on all resources of a type in a mesh, or in every mesh for "".
+func (b *builder) list(typ api.Type, mesh string) iter.Seq[*api.Resource] {
+	b.dependOn(topicOf(api.Key{Type: typ, Mesh: mesh}))
+	return b.state.List(typ, mesh)
+}
+
+func (b *builder) addSecret(secret plain.Secret) {
+	if !slices.ContainsFunc(b.result.Secrets, func(s plain.Secret) bool { return s.Name == secret.Name }) {
+		b.result.Secrets = append(b.result.Secrets, secret)
+	}
 }
 
 func (b *builder) dependOn(topic Topic) Topic {
@@ -84,71 +112,4 @@ func socket(address string, port uint32) (netip.AddrPort, error) {
 		return netip.AddrPort{}, fmt.Errorf("%q is not an IP address", address)
 	}
 	return netip.AddrPortFrom(ip, uint16(port)), nil
-}
-
-func (b *builder) isBound(address netip.AddrPort) bool {
-	return slices.ContainsFunc(b.result.Listeners, func(l plain.Listener) bool { return l.Address == address })
-}
-
-func (b *builder) addInbound(networking *meshpb.Networking, inbound *meshpb.Inbound) error {
-	address, err := socket(networking.ListenAddress(inbound), inbound.GetPort())
-	if err != nil || !networking.IsProxied(inbound) || b.isBound(address) {
-		return err
-	}
-	application, err := socket(networking.Application(inbound))
-	if err != nil {
-		return err
-	}
-	limits := b.inboundTimeouts(inbound)
-	to := plain.ToApplication(plain.ProtocolOf(inbound.AppProtocol()), application)
-	b.clusters[to] = limits.cluster(to)
-	listener := plain.Listener{Address: address, Inbound: true, Service: inbound.Service()}
-	if to.Protocol == plain.TCP {
-		listener.TCP = limits.tcp(to)
-	} else {
-		listener.HTTP = limits.http([]plain.Route{limits.route(plain.Route{Backends: []plain.Backend{{To: to, Weight: 1}}})})
-	}
-	b.result.Listeners = append(b.result.Listeners, listener)
-	return nil
-}
-
-func (b *builder) addOutbound(outbound *meshpb.Outbound) error {
-	address, err := socket(outbound.ListenAddress(), outbound.GetPort())
-	if err != nil {
-		return err
-	}
-	if b.isBound(address) {
-		return fmt.Errorf("%s is taken", address)
-	}
-	called, err := b.calledService(outbound)
-	if err != nil {
-		return err
-	}
-	limits := b.outboundTimeouts(called, nil)
-	listener := plain.Listener{Address: address, Service: called.name()}
-	if routes := b.httpRoutes(called); routes != nil {
-		listener.HTTP = limits.http(routes)
-	} else {
-		listener.TCP = limits.tcp(b.addCluster(called, plain.TCP))
-	}
-	b.result.Listeners = append(b.result.Listeners, listener)
-	return nil
-}
-
-func (b *builder) calledService(outbound *meshpb.Outbound) (service, error) {
-	ref := outbound.GetBackendRef()
-	if ref == nil {
-		return b.tagged(outbound.GetTags()), nil
-	}
-	target := api.TargetRef{Kind: api.Kind(ref.GetKind()), Name: ref.GetName(), Labels: ref.GetLabels()}
-	return b.resolve(api.BackendRef{TargetRef: target, Port: new(ref.GetPort())}, b.proxy)
-}
-
-// addCluster gives a service its cluster, with the timeouts that are meant for that service.
-func (b *builder) addCluster(s service, protocol plain.Protocol) plain.Destination {
-	to := s.destination(protocol)
-	if _, added := b.clusters[to]; !added {
-		b.clusters[to] = b.outboundTimeouts(s, nil).cluster(to)
-	}
-	return to
 }

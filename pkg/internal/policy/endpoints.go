@@ -31,8 +31,8 @@ func (x *Index) Endpoints(mesh string, to plain.Destination) ([]netip.AddrPort, 
 
 func (x *Index) serviceEndpoints(mesh string, to plain.Destination) ([]netip.AddrPort, []Topic) {
 	name, number := to.ServicePort()
-	topics := []Topic{named(theService, mesh, name)}
-	resource := x.state.Get(api.Key{Type: api.MeshServiceType, Mesh: mesh, Name: name})
+	key := api.Key{Type: api.MeshServiceType, Mesh: mesh, Name: name}
+	resource, topics := x.state.Get(key), []Topic{topicOf(key)}
 	// Another zone's selector is about that zone's Dataplanes.
 	if resource == nil || resource.Source.Peer != "" {
 		return nil, topics
@@ -49,7 +49,7 @@ func readyAddresses(members iter.Seq[inventory.Member], wanted func(inventory.Me
 		networking := m.Dataplane.Spec.(*meshpb.Dataplane).GetNetworking()
 		// One host name would make Envoy reject all the endpoints. Its author was warned.
 		address, err := socket(cmp.Or(networking.GetAdvertisedAddress(), networking.ListenAddress(m.Inbound)), m.Inbound.GetPort())
-		if err == nil && m.Inbound.IsReady() && wanted(m) {
+		if err == nil && m.IsReady() && wanted(m) {
 			addresses = append(addresses, address)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 	"github.com/kds-mesh/kds/store"
@@ -27,8 +28,8 @@ type Topic struct {
 type subject uint8
 
 const (
-	// theDataplane is one Dataplane, by its stored name.
-	theDataplane subject = iota
+	// theResource is one resource by its key or, without a name, all of a type.
+	theResource subject = iota
 	// dataplanesWith is the Dataplanes of which a term is true.
 	dataplanesWith
 	// protocolOf is the protocol of a service tag.
@@ -39,27 +40,38 @@ const (
 	policiesTo
 	// servicesCalled is the names, labels and ports of the MeshServices with a display name, or of all.
 	servicesCalled
-	// theService is one MeshService, by its stored name.
-	theService
+	// termsOf is the state of a mesh's mTLS.
+	termsOf
 )
 
 func named(s subject, mesh, name string) Topic {
 	return Topic{s, inventory.Term{Mesh: mesh, Value: name}}
 }
 
+func topicOf(key api.Key) Topic {
+	return Topic{theResource, inventory.Term{Mesh: key.Mesh, Key: string(key.Type), Value: key.Name}}
+}
+
 // Index is one snapshot of a zone's store, arranged for look-up.
 type Index struct {
 	state      store.Snapshot
+	types      []api.Type
 	dataplanes *inventory.Inventory
 	// filed holds the policies and the MeshServices.
 	filed inventory.Buckets[Topic]
 	// protocols counts the inbounds of each service tag by protocol.
 	protocols map[Topic]map[plain.Protocol]int
+	// terms holds the meshes that have, or have had, mTLS.
+	terms  map[string]identity.Terms
+	nobody []byte
 }
 
 // NewIndex returns an empty index.
 func NewIndex() *Index {
-	return &Index{dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{}, protocols: map[Topic]map[plain.Protocol]int{}}
+	return &Index{
+		dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{},
+		protocols: map[Topic]map[plain.Protocol]int{}, terms: map[string]identity.Terms{},
+	}
 }
 
 // Update moves the index to a later snapshot, and returns the topics that changed.
@@ -70,20 +82,35 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 			changed[topic] = true
 		}
 	}
-	for old, current := range store.Diff(x.state, state, api.DataplaneType, api.MeshServiceType, api.MeshHTTPRouteType, api.MeshTimeoutType) {
-		switch r := cmp.Or(current, old); r.Type {
-		case api.DataplaneType:
+	if x.types == nil {
+		for _, d := range state.Types().All() {
+			x.types = append(x.types, d.Type)
+		}
+	}
+	meshes := map[string]bool{}
+	for old, current := range store.Diff(x.state, state, x.types...) {
+		r := cmp.Or(current, old)
+		touch(topicOf(r.Key), topicOf(api.Key{Type: r.Type, Mesh: r.Mesh}), topicOf(api.Key{Type: r.Type}))
+		if slices.Contains(identity.Types(), r.Type) {
+			meshes[cmp.Or(r.Mesh, r.Name)] = true
+		}
+		switch r.Spec.(type) {
+		case *meshpb.Dataplane:
 			touch(x.replaceDataplane(old, current)...)
-		case api.MeshServiceType:
-			touch(named(theService, r.Mesh, r.Name))
+		case *api.MeshService:
 			if topics := x.refile(old, current, serviceTopics); !resolvesAlike(old, current) {
 				touch(topics...)
 			}
-		default:
+		case api.Policy:
 			touch(x.refile(old, current, policyTopics)...)
 		}
 	}
 	x.state = state
+	for mesh := range meshes {
+		if x.updateTerms(mesh) {
+			touch(named(termsOf, mesh, ""))
+		}
+	}
 	return slices.Collect(maps.Keys(changed))
 }
 
@@ -102,8 +129,7 @@ func (x *Index) refile(old, current *api.Resource, topicsOf func(*api.Resource) 
 
 func (x *Index) replaceDataplane(old, current *api.Resource) []Topic {
 	x.dataplanes.Replace(old, current)
-	r := cmp.Or(current, old)
-	changed := []Topic{named(theDataplane, r.Mesh, r.Name)}
+	var changed []Topic
 	for _, term := range append(inventory.Terms(old), inventory.Terms(current)...) {
 		changed = append(changed, Topic{dataplanesWith, term})
 	}
@@ -158,9 +184,10 @@ func serviceTopics(service *api.Resource) []Topic {
 	return []Topic{named(servicesCalled, service.Mesh, service.DisplayName()), named(servicesCalled, service.Mesh, "")}
 }
 
-// resolvesAlike is true when only a service's state or selector has changed.
+// resolvesAlike is true when a change of a service concerns only its endpoints.
 func resolvesAlike(old, current *api.Resource) bool {
 	return old != nil && current != nil && maps.Equal(old.Labels, current.Labels) &&
+		slices.Equal(identitiesOf(old.Mesh, old.Spec.(*api.MeshService)), identitiesOf(old.Mesh, current.Spec.(*api.MeshService))) &&
 		slices.EqualFunc(old.Spec.(*api.MeshService).Ports, current.Spec.(*api.MeshService).Ports, func(a, b api.ServicePort) bool {
 			return a.Name == b.Name && a.Port == b.Port && a.AppProtocol == b.AppProtocol
 		})

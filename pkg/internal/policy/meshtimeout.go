@@ -23,59 +23,23 @@ func inboundDefaults() timeouts {
 	return timeouts{connect: 10 * time.Second, idle: 2 * time.Hour, streamIdle: time.Hour}
 }
 
-// DefaultCluster is the cluster of a destination that no policy is known for.
-func DefaultCluster(to plain.Destination) plain.Cluster {
-	if to.Kind == plain.Application {
-		return inboundDefaults().cluster(to)
-	}
-	return outboundDefaults().cluster(to)
-}
-
 func (b *builder) inboundTimeouts(inbound *meshpb.Inbound) timeouts {
-	var entries []entry[api.Timeouts]
-	for _, policy := range b.general {
-		spec, ok := policy.Spec.(*api.MeshTimeout)
-		if !ok || !selectsInbound(policy, inbound) {
-			continue
-		}
-		for _, from := range spec.From {
-			entries = append(entries, entry[api.Timeouts]{policy: policy, conf: from.Default})
-		}
-		for _, rule := range spec.Rules {
+	return inboundDefaults().merge(inboundEntries(b, inbound, func(p *api.MeshTimeout) []api.Timeouts {
+		settings := defaultsOf(p.From, nil)
+		for _, rule := range p.Rules {
 			if len(rule.Matches) == 0 {
-				entries = append(entries, entry[api.Timeouts]{policy: policy, conf: rule.Default})
+				settings = append(settings, rule.Default)
 			}
 		}
-	}
-	return inboundDefaults().merge(entries)
+		return settings
+	}))
 }
 
-// outboundTimeouts returns the timeouts towards a service. For the requests that
-// a MeshHTTPRoute matches, route is that policy, and otherwise nil.
 func (b *builder) outboundTimeouts(s service, route *api.Resource) timeouts {
-	var entries []entry[api.Timeouts]
-	for _, policy := range b.policiesTo(s) {
-		spec, ok := policy.Spec.(*api.MeshTimeout)
-		if !ok {
-			continue
-		}
-		isRoute := func(ref api.TargetRef) bool {
-			return ref.Kind == api.KindMeshHTTPRoute && route != nil && isNamedBy(ref, policy, route)
-		}
-		if target := spec.TargetRef.OrMesh(); target.Kind == api.KindMeshHTTPRoute && !isRoute(target) {
-			continue
-		}
-		for _, to := range spec.To {
-			if s.isMeantBy(to.TargetRef, policy) || isRoute(to.TargetRef) {
-				entries = append(entries, entry[api.Timeouts]{policy, to.TargetRef, to.Default})
-			}
-		}
-	}
-	return outboundDefaults().merge(entries)
+	return outboundDefaults().merge(outboundEntries(b, s, route, func(p *api.MeshTimeout) []api.TimeoutEntry { return p.To }))
 }
 
 func (t timeouts) merge(entries []entry[api.Timeouts]) timeouts {
-	sortWeakestFirst(entries)
 	for _, e := range entries {
 		t = timeouts{
 			connect:        e.conf.ConnectionTimeout.Or(t.connect),

@@ -56,7 +56,7 @@ var _ = Describe("Index", func() {
 	build := func(documents ...string) *plain.Proxy {
 		fixture.Put(s, documents...)
 		index.Update(s.Snapshot())
-		proxy, _ := index.Build("default", "web")
+		proxy, _ := index.Build(api.Key{Type: api.DataplaneType, Mesh: "default", Name: "web"})
 		return proxy
 	}
 	const mesh, service = "kind: Mesh", "kind: MeshService, name: backend"
@@ -151,7 +151,7 @@ var _ = Describe("Index", func() {
 	DescribeTable("marks a proxy for rebuilding only when a change may concern it",
 		func(document string, concerned bool) {
 			index.Update(s.Snapshot())
-			_, topics := index.Build("default", "web")
+			_, topics := index.Build(api.Key{Type: api.DataplaneType, Mesh: "default", Name: "web"})
 			fixture.Put(s, document)
 			changed := index.Update(s.Snapshot())
 			Expect(slices.ContainsFunc(changed, func(topic policy.Topic) bool { return slices.Contains(topics, topic) })).To(Equal(concerned))

@@ -114,7 +114,7 @@ func (c *Controller) observed(service *api.Resource) *api.Resource {
 		if !slices.ContainsFunc(spec.Ports, m.Serves) {
 			continue
 		}
-		if m.Inbound.IsReady() {
+		if m.IsReady() {
 			spec.State = api.ServiceAvailable
 		}
 		if tag := m.Inbound.Service(); tag != "" {

@@ -3,42 +3,21 @@ package xds
 import (
 	"slices"
 
+	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
-// xdsType indexes the four types in the order in which a change passes through them.
-type xdsType int
+type xdsType = envoy.Type
 
 const (
-	cds xdsType = iota
-	eds
-	lds
-	rds
-	typeCount
+	cds       = envoyproto.Cluster
+	eds       = envoyproto.Endpoints
+	sds       = envoyproto.Secret
+	lds       = envoyproto.Listener
+	rds       = envoyproto.Route
+	ecds      = envoyproto.Extension
+	typeCount = envoyproto.TypeCount
 )
-
-func (t xdsType) String() string { return [...]string{"CDS", "EDS", "LDS", "RDS"}[t] }
-
-func (t xdsType) url() string {
-	return [...]string{
-		"type.googleapis.com/envoy.config.cluster.v3.Cluster",
-		"type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
-		"type.googleapis.com/envoy.config.listener.v3.Listener",
-		"type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
-	}[t]
-}
-
-// isWildcard is true for the types of which a proxy gets all; it asks for the others by name.
-func (t xdsType) isWildcard() bool { return t == cds || t == lds }
-
-func typeOf(url string) (xdsType, bool) {
-	for t := range typeCount {
-		if t.url() == url {
-			return t, true
-		}
-	}
-	return 0, false
-}
 
 // sequence numbers the responses of one stream, and is their nonce.
 type sequence uint64
@@ -63,10 +42,9 @@ type slot struct {
 	inherited          bool
 	sentAt, acceptedAt sequence
 
-	// For the named types: the version that was rejected when sent alone, and
-	// whether the resource was one of several in a rejected response.
-	rejected string
-	suspect  bool
+	// For the named types: the version that was rejected when sent alone, and the
+	// one that was among several in a rejected response.
+	rejected, suspect string
 }
 
 // holds reports whether the proxy is known to run exactly this version.
@@ -131,7 +109,7 @@ func (c *channel) accept() {
 func (c *channel) reject(text string) {
 	p := c.inFlight
 	c.inFlight, c.nack = nil, text
-	if p.typ.isWildcard() {
+	if p.typ.IsWildcard() {
 		c.rejectedChange = changeID(p.changed)
 		return
 	}
@@ -140,7 +118,7 @@ func (c *channel) reject(text string) {
 		if s == nil {
 			continue
 		}
-		if s.suspect = len(p.changed) > 1; !s.suspect {
+		if s.suspect = resource.Version; len(p.changed) == 1 {
 			s.rejected = resource.Version
 		}
 	}

@@ -29,8 +29,10 @@ type input struct {
 type source interface {
 	// config is nil while there is none to give.
 	config() *envoy.Config
-	// endpoints answers for any name, even one that is no cluster of the config.
+	// endpoints answers for any name that the proxy subscribes to.
 	endpoints(cluster string) *envoy.Resource
+	// certificate returns one that the zone has issued to the proxy, or nil.
+	certificate(name string) *envoy.Resource
 	// standIn rebuilds a cluster from its name alone, or returns nil.
 	standIn(cluster string) *envoy.Resource
 }
@@ -38,8 +40,8 @@ type source interface {
 // machine brings one proxy from what it holds to what it should have, in the
 // order that drops no request:
 //
-//  1. clusters, old and new together, and the endpoints of each new or changed one;
-//  2. once those are acknowledged, listeners and routes;
+//  1. clusters, old and new together, with the endpoints and secrets of each new or changed one;
+//  2. once those are acknowledged, listeners with their routes, filters and secrets;
 //  3. once those are too, the removal of listeners;
 //  4. once nothing has named a cluster for a while, its removal.
 //
@@ -50,10 +52,13 @@ type machine struct {
 	// linger covers requests that were routed to a cluster and are not yet sent.
 	linger time.Duration
 
+	fallback
 	channels [typeCount]channel
 	sequence sequence
-	// staged is the newest config whose clusters are ready. Listeners and routes come from it.
+	// staged is the newest config whose clusters are ready. Listeners, routes and filters come from it.
 	staged *envoy.Config
+	// fixedEndpoints outlive the config that held them for as long as the proxy asks for them.
+	fixedEndpoints map[string]*envoy.Resource
 	// unusedSince says when each cluster was last named by anything.
 	unusedSince map[string]time.Time
 	// awaitInheritanceUntil holds back the first CDS until the old clusters are known.
@@ -64,10 +69,16 @@ type machine struct {
 	wakeAt         time.Time
 }
 
-func newMachine(omissionDeletes bool, linger time.Duration) *machine {
-	m := &machine{omissionDeletes: omissionDeletes, linger: linger, unusedSince: map[string]time.Time{}}
+func newMachine(omissionDeletes bool, linger time.Duration, past history) *machine {
+	m := &machine{
+		omissionDeletes: omissionDeletes, linger: linger, fallback: fallback{history: past},
+		fixedEndpoints: map[string]*envoy.Resource{}, unusedSince: map[string]time.Time{},
+	}
 	for t := range m.channels {
 		m.channels[t].slots = map[string]*slot{}
+	}
+	if past.good != nil {
+		maps.Copy(m.fixedEndpoints, past.good[eds])
 	}
 	return m
 }
@@ -76,16 +87,17 @@ func newMachine(omissionDeletes bool, linger time.Duration) *machine {
 func (m *machine) receive(in input, now time.Time) (verdict bool) {
 	c := &m.channels[in.typ]
 	if !c.subscribed {
-		c.subscribed = true
 		m.inherit(in, now)
+		c.subscribed = true
 	}
 	// Only the first request with a nonce is its verdict: state-of-the-world repeats it later.
 	if verdict = c.inFlight != nil && c.inFlight.nonce == in.nonce; verdict && in.nack != nil {
+		m.refuse(c.inFlight, *in.nack)
 		c.reject(*in.nack)
 	} else if verdict {
 		c.accept()
 	}
-	if in.typ.isWildcard() {
+	if in.typ.IsWildcard() {
 		return verdict
 	}
 	for _, name := range in.unsubscribe {
@@ -110,11 +122,21 @@ func (m *machine) inherit(first input, now time.Time) {
 	owner, names := first.typ, first.holds
 	switch first.typ {
 	case cds:
-		if first.holdsUnnamed && !m.channels[eds].subscribed {
+		switch {
+		case first.holdsUnnamed && !m.channels[eds].subscribed:
 			m.awaitInheritanceUntil = now.Add(inheritanceWait)
+		case !first.holdsUnnamed && len(names) == 0 && !m.channels[eds].subscribed:
+			m.forgiveMachineFaults()
+		}
+		// A cluster without EDS shows in no subscription.
+		if first.holdsUnnamed && m.good != nil {
+			names = slices.Collect(maps.Keys(m.good[cds]))
 		}
 	case eds:
-		owner, names, m.awaitInheritanceUntil = cds, first.subscribe, time.Time{}
+		if m.awaitInheritanceUntil = (time.Time{}); m.channels[cds].answered {
+			return
+		}
+		owner, names = cds, first.subscribe
 	case lds:
 		m.channels[lds].inheritsUnnamed = first.holdsUnnamed
 	default:
@@ -129,19 +151,20 @@ func (m *machine) inherit(first input, now time.Time) {
 
 // advance returns the responses that may go now, in order.
 func (m *machine) advance(from source, now time.Time) []*push {
-	target := from.config()
 	m.wakeAt = time.Time{}
-	if target == nil {
+	if m.aimAt(from.config()); m.aim == nil {
 		m.live = false
 		return nil
 	}
+	maps.DeleteFunc(m.fixedEndpoints, func(name string, _ *envoy.Resource) bool {
+		return m.channels[eds].answered && m.channels[eds].slots[name] == nil
+	})
+	maps.Copy(m.fixedEndpoints, m.aim[eds])
+
 	var pushes []*push
 	add := func(p *push) {
 		if p != nil {
-			m.sequence++
-			p.nonce = m.sequence
-			m.channels[p.typ].start(p)
-			pushes = append(pushes, p)
+			pushes = append(pushes, m.start(p))
 		}
 	}
 	if now.Before(m.awaitInheritanceUntil) {
@@ -149,52 +172,80 @@ func (m *machine) advance(from source, now time.Time) []*push {
 	} else {
 		add(m.wildcardPush(cds, m.wantedClusters(from, now)))
 	}
-	add(m.namedPush(eds, func(name string) *envoy.Resource { return m.wantedEndpoints(from, name) }))
+	moving := m.staged != m.aim || !m.listenersReady(from)
+	add(m.namedPush(eds, func(name string) *envoy.Resource { return m.wantedEndpoints(from, name, moving) }))
 	if m.clustersReady(from) {
-		m.staged = target
+		m.staged = m.aim
 	}
 	if m.staged != nil {
-		add(m.wildcardPush(lds, m.wantedListeners()))
-		add(m.namedPush(rds, func(name string) *envoy.Resource { return m.staged.Routes[name] }))
+		add(m.wildcardPush(lds, m.wantedListeners(from)))
+	}
+	for _, t := range []xdsType{sds, rds, ecds} {
+		add(m.namedPush(t, func(name string) *envoy.Resource { return m.wanted(from, envoy.Reference{Type: t, Name: name}) }))
 	}
 	m.conclude(from)
 	return pushes
 }
 
-// clustersReady is the first gate. It does not wait for the newest endpoints to be
-// acknowledged, only to be sent, so that churn cannot hold it shut.
-func (m *machine) clustersReady(from source) bool {
-	for name, wanted := range from.config().Clusters {
-		cluster, endpoints := m.channels[cds].slots[name], m.channels[eds].slots[wanted.Needs]
-		if !cluster.holds(wanted) || endpoints == nil || endpoints.acceptedAt < cluster.sentAt ||
-			endpoints.latest().Version != from.endpoints(wanted.Needs).Version {
-			return false
-		}
-	}
-	return m.channels[cds].answered
+func (m *machine) start(p *push) *push {
+	m.sequence++
+	p.nonce = m.sequence
+	m.channels[p.typ].start(p)
+	return p
 }
 
-// listenersReady is the second gate: the staged config is live for new traffic.
-func (m *machine) listenersReady() bool {
-	if m.staged == nil || !m.channels[lds].answered {
+// wanted returns the version that the proxy should have of something that it
+// asks for by name, or nil if there is none for it.
+func (m *machine) wanted(from source, ref envoy.Reference) *envoy.Resource {
+	switch {
+	case ref.Type == eds && m.fixedEndpoints[ref.Name] != nil:
+		return m.fixedEndpoints[ref.Name]
+	case ref.Type == eds:
+		return from.endpoints(ref.Name)
+	case ref.Type == sds && from.certificate(ref.Name) != nil:
+		return from.certificate(ref.Name)
+	case ref.Type == sds && m.aim.Get(ref) != nil:
+		return m.aim.Get(ref)
+	default:
+		return m.staged.Get(ref)
+	}
+}
+
+// isReady reports whether the proxy runs a cluster or a listener, with all that it needs. It does
+// not wait for the newest endpoints to be acknowledged, only to be sent, so that churn cannot hold a gate shut.
+func (m *machine) isReady(from source, t xdsType, resource *envoy.Resource) bool {
+	owner := m.channels[t].slots[resource.Name]
+	return owner.holds(resource) && !slices.ContainsFunc(resource.Needs, func(need envoy.Reference) bool {
+		s := m.channels[need.Type].slots[need.Name]
+		if s == nil || s.acceptedAt < owner.sentAt {
+			return true
+		}
+		wanted := m.wanted(from, need)
+		return wanted == nil || !s.holds(wanted) && (need.Type != eds || s.latest().Version != wanted.Version)
+	})
+}
+
+func (m *machine) areReady(from source, t xdsType, config *envoy.Config) bool {
+	if config == nil || !m.channels[t].answered {
 		return false
 	}
-	for name, wanted := range m.staged.Listeners {
-		listener := m.channels[lds].slots[name]
-		if !listener.holds(wanted) {
-			return false
-		}
-		if routes := m.channels[rds].slots[wanted.Needs]; wanted.Needs != "" &&
-			(!routes.holds(m.staged.Routes[wanted.Needs]) || routes.acceptedAt < listener.sentAt) {
+	for _, resource := range config[t] {
+		if !m.isReady(from, t, resource) {
 			return false
 		}
 	}
 	return true
 }
 
-func (m *machine) wantedListeners() map[string]*envoy.Resource {
-	wanted := maps.Clone(m.staged.Listeners)
-	if m.listenersReady() {
+// clustersReady is the first gate.
+func (m *machine) clustersReady(from source) bool { return m.areReady(from, cds, m.aim) }
+
+// listenersReady is the second gate: the staged config is live for new traffic.
+func (m *machine) listenersReady(from source) bool { return m.areReady(from, lds, m.staged) }
+
+func (m *machine) wantedListeners(from source) map[string]*envoy.Resource {
+	wanted := maps.Clone(m.staged[lds])
+	if m.listenersReady(from) {
 		return wanted
 	}
 	for name, s := range m.channels[lds].slots {
@@ -205,31 +256,34 @@ func (m *machine) wantedListeners() map[string]*envoy.Resource {
 	return wanted
 }
 
-// wantedEndpoints leaves a cluster that is on its way out as it is, until the
-// routes have moved: the same change may have deleted its endpoints.
-func (m *machine) wantedEndpoints(from source, name string) *envoy.Resource {
-	moving := m.staged != from.config() || !m.listenersReady()
-	if s := m.channels[eds].slots[name]; from.config().Clusters[name] == nil && s.accepted != nil && moving && !m.rejected {
+// wantedEndpoints leaves a cluster that is on its way out as it is while the
+// routes are moving: the same change may have deleted its endpoints.
+func (m *machine) wantedEndpoints(from source, name string, moving bool) *envoy.Resource {
+	if s := m.channels[eds].slots[name]; moving && !m.usedEndpoints[name] && s.accepted != nil && !m.rejected {
 		return s.latest()
 	}
-	return from.endpoints(name)
+	return m.wanted(from, envoy.Reference{Type: eds, Name: name})
 }
 
 // conclude works out whether the proxy has all that it should, or has rejected some of it.
 func (m *machine) conclude(from source) {
-	m.rejected = false
-	for t := range m.channels {
-		m.rejected = m.rejected || m.channels[t].nack != ""
+	m.rejected = slices.ContainsFunc(m.channels[:], func(c channel) bool { return c.nack != "" })
+	m.live = !m.rejected && m.staged == m.aim && m.clustersReady(from) && m.listenersReady(from) &&
+		m.channels[lds].inFlight == nil && len(m.channels[lds].slots) == len(m.staged[lds])
+	for name := range m.usedEndpoints {
+		m.live = m.live && m.channels[eds].slots[name].holds(m.wanted(from, envoy.Reference{Type: eds, Name: name}))
 	}
-	m.live = !m.rejected && m.staged == from.config() && m.listenersReady() &&
-		m.channels[lds].inFlight == nil && len(m.channels[lds].slots) == len(m.staged.Listeners)
-	for _, cluster := range from.config().Clusters {
-		m.live = m.live && m.channels[eds].slots[cluster.Needs].holds(from.endpoints(cluster.Needs))
+	if m.live {
+		m.keepAsGood()
 	}
+	m.live = m.live && len(m.setbacks) == 0
 }
 
 // rejection returns the first type that is rejected, and Envoy's reason.
 func (m *machine) rejection() (xdsType, string) {
+	if len(m.setbacks) > 0 {
+		return m.setbacks[0].Type, m.setbacks[0].Text
+	}
 	for t := range typeCount {
 		if text := m.channels[t].nack; text != "" {
 			return t, text

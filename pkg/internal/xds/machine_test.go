@@ -40,26 +40,30 @@ func (b *bench) endpoints(name string) *envoy.Resource {
 	return &envoy.Resource{Name: name, Version: fmt.Sprint("addresses-", name, b.generations[name])}
 }
 
+func (b *bench) certificate(name string) *envoy.Resource {
+	return &envoy.Resource{Name: name, Version: fmt.Sprint("leaf", b.generations[name])}
+}
+
 func (b *bench) standIn(name string) *envoy.Resource { return cluster(name, "stand-in") }
 
 func cluster(name, edit string) *envoy.Resource {
-	return &envoy.Resource{Name: name, Version: name + edit, Needs: name}
-}
-
-func emptyConfig() *envoy.Config {
-	return &envoy.Config{Clusters: map[string]*envoy.Resource{}, Listeners: map[string]*envoy.Resource{}, Routes: map[string]*envoy.Resource{}}
+	return &envoy.Resource{Name: name, Version: name + edit, Needs: []envoy.Reference{{Type: eds, Name: name}}}
 }
 
 // route is an HTTP listener whose route names one cluster.
 func route(config *envoy.Config, listener, to string) *envoy.Config {
-	config.Clusters[to] = cluster(to, "")
-	config.Listeners[listener] = &envoy.Resource{Name: listener, Version: listener + "http", Needs: listener}
-	config.Routes[listener] = &envoy.Resource{Name: listener, Version: listener + to, Clusters: []string{to}}
+	config[cds][to] = cluster(to, "")
+	config[lds][listener] = &envoy.Resource{Name: listener, Version: listener + "http", Needs: []envoy.Reference{{Type: rds, Name: listener}}}
+	config[rds][listener] = &envoy.Resource{Name: listener, Version: listener + to, Clusters: []string{to}}
 	return config
 }
 
 func (b *bench) reconnect() {
-	b.machine, b.inbox = newMachine(b.proxy.sotw, linger), nil
+	var past history
+	if b.machine != nil {
+		past = b.machine.history
+	}
+	b.machine, b.inbox = newMachine(b.proxy.sotw, linger, past), nil
 	b.proxy.connect()
 }
 
@@ -118,6 +122,11 @@ func (b *bench) wait(duration time.Duration) []string {
 	return b.settle()
 }
 
+func (b *bench) rejection() string {
+	_, text := b.machine.rejection()
+	return text
+}
+
 func randomConfig(random *rand.Rand, faults bool) *envoy.Config {
 	edit := func() string {
 		if faults && random.IntN(12) == 0 {
@@ -125,19 +134,25 @@ func randomConfig(random *rand.Rand, faults bool) *envoy.Config {
 		}
 		return []string{"", "", "edited"}[random.IntN(3)]
 	}
-	config := emptyConfig()
+	config := envoy.NewConfig()
 	for _, listener := range []string{"a", "b", "c"} {
 		to := fmt.Sprint("cluster", random.IntN(5))
 		switch random.IntN(4) {
 		case 0:
 			continue
 		case 1:
-			config.Listeners[listener] = &envoy.Resource{Name: listener, Version: listener + "tcp" + to + edit(), Clusters: []string{to}}
+			config[lds][listener] = &envoy.Resource{Name: listener, Version: listener + "tcp" + edit(), Needs: []envoy.Reference{{Type: ecds, Name: listener}}}
+			config[ecds][listener] = &envoy.Resource{Name: listener, Version: listener + "proxy" + to + edit(), Clusters: []string{to}}
 		default:
-			route(config, listener, to).Listeners[listener].Version += edit()
-			config.Routes[listener].Version += edit()
+			route(config, listener, to)[lds][listener].Version += edit()
+			config[rds][listener].Version += edit()
 		}
-		config.Clusters[to] = cluster(to, edit())
+		config[cds][to] = cluster(to, edit())
+		for _, owner := range []*envoy.Resource{config[cds][to], config[lds][listener]} {
+			if random.IntN(3) == 0 {
+				owner.Version, owner.Needs = owner.Version+"tls", append(owner.Needs, envoy.Reference{Type: sds, Name: "identity"})
+			}
+		}
 	}
 	return config
 }
@@ -150,9 +165,15 @@ func (b *bench) playRandomStep(random *rand.Rand) {
 	case n < 12:
 		b.generations[fmt.Sprint("cluster", random.IntN(5))]++
 		b.step()
-	case n < 14:
+	case n < 13:
+		b.generations["identity"]++
+		b.step()
+	case n < 15:
+		if random.IntN(3) == 0 {
+			b.machine = nil // the zone was killed before it had stored the history
+		}
 		b.reconnect()
-	case n < 17:
+	case n < 18:
 		b.proxy.finishDraining()
 	case n < 25 && len(b.proxy.outbox) == 0:
 		b.now = b.now.Add(linger)
@@ -182,11 +203,11 @@ var _ = DescribeTableSubtree("the machine",
 		var b *bench
 		BeforeEach(func() {
 			b = newBench(sotw)
-			Expect(b.change(route(emptyConfig(), "web", "old"))).To(Equal([]string{"CDS old", "EDS old", "LDS web", "RDS web"}))
+			Expect(b.change(route(envoy.NewConfig(), "web", "old"))).To(Equal([]string{"CDS old", "EDS old", "LDS web", "RDS web"}))
 		})
 
 		It("adds, then switches, then removes after a while", func() {
-			Expect(b.change(route(emptyConfig(), "web", "new"))).To(Equal([]string{"CDS new", "EDS new", "RDS web"}))
+			Expect(b.change(route(envoy.NewConfig(), "web", "new"))).To(Equal([]string{"CDS new", "EDS new", "RDS web"}))
 			Expect(b.machine.live).To(BeTrue())
 			Expect(b.wait(linger - 1)).To(BeEmpty())
 			Expect(b.wait(1)).To(Equal([]string{"CDS -old"}))
@@ -194,14 +215,14 @@ var _ = DescribeTableSubtree("the machine",
 		})
 
 		It("sends a changed cluster's endpoints again, and only those", func() {
-			b.change(route(route(emptyConfig(), "web", "old"), "db", "other"))
-			edited := route(route(emptyConfig(), "web", "old"), "db", "other")
-			edited.Clusters["old"] = cluster("old", "edited")
+			b.change(route(route(envoy.NewConfig(), "web", "old"), "db", "other"))
+			edited := route(route(envoy.NewConfig(), "web", "old"), "db", "other")
+			edited[cds]["old"] = cluster("old", "edited")
 			Expect(b.change(edited)).To(Equal([]string{"CDS old", "EDS old"}))
 		})
 
 		It("keeps the cluster of a listener that drains", func() {
-			Expect(b.change(emptyConfig())).To(Equal([]string{"LDS -web"}))
+			Expect(b.change(envoy.NewConfig())).To(Equal([]string{"LDS -web"}))
 			Expect(b.wait(time.Hour)).To(BeEmpty())
 			b.proxy.finishDraining()
 			b.settle()
@@ -209,28 +230,78 @@ var _ = DescribeTableSubtree("the machine",
 		})
 
 		It("stops at a rejected cluster, keeps the endpoints current, and goes on with a correction", func() {
-			rejected := route(emptyConfig(), "web", "new")
-			rejected.Clusters["new"] = cluster("new", "bad")
-			Expect(b.change(rejected)).To(Equal([]string{"CDS new"}))
-			Expect(b.machine.rejected).To(BeTrue())
+			rejected := route(envoy.NewConfig(), "web", "new")
+			rejected[cds]["new"] = cluster("new", "bad")
+			Expect(b.change(rejected)).To(Equal([]string{"CDS new", "CDS -new"}))
+			Expect(b.rejection()).To(Equal("newbad"))
 			b.generations["old"]++
 			Expect(b.wait(time.Hour)).To(Equal([]string{"EDS old"}))
-			Expect(b.change(route(emptyConfig(), "web", "new"))).To(Equal([]string{"CDS new", "EDS new", "RDS web"}))
+			Expect(b.change(route(envoy.NewConfig(), "web", "new"))).To(Equal([]string{"CDS new", "EDS new", "RDS web"}))
 			Expect(b.machine.live).To(BeTrue())
 		})
 
+		Context("when part of a change is rejected", func() {
+			// It moves web, and adds a listener that is taken and one that is not.
+			change := func(webTo string) *envoy.Config {
+				config := route(route(route(envoy.NewConfig(), "web", webTo), "fine", "new"), "broken", "new")
+				config[lds]["broken"].Version = "bad"
+				return config
+			}
+			BeforeEach(func() { b.change(change("new")) })
+			expectOnlyWebTo := func(cluster string) {
+				GinkgoHelper()
+				Expect(b.proxy.names(lds)).To(Equal([]string{"web"}))
+				Expect(b.proxy.active[rds]["web"].Clusters).To(Equal([]string{cluster}))
+				Expect(b.rejection()).To(Equal("bad"))
+				Expect(b.machine.live).To(BeFalse())
+			}
+
+			It("undoes the rest of it", func() {
+				expectOnlyWebTo("old")
+				Expect(b.proxy.nacks).To(Equal(1))
+			})
+
+			It("lets a later change through, without the rejected one", func() {
+				b.change(change("third"))
+				expectOnlyWebTo("third")
+				Expect(b.proxy.nacks).To(Equal(1))
+			})
+
+			It("gives a restarted proxy the last good config", func() {
+				b.proxy = newModel(sotw)
+				b.reconnect()
+				b.settle()
+				expectOnlyWebTo("old")
+				Expect(b.proxy.nacks).To(BeZero())
+			})
+
+			It("sends all of it with the correction", func() {
+				corrected := change("new")
+				corrected[lds]["broken"].Version = "mended"
+				b.change(corrected)
+				Expect(b.proxy.names(lds)).To(Equal([]string{"broken", "fine", "web"}))
+				Expect(b.machine.live).To(BeTrue())
+			})
+		})
+
+		It("sends a cluster's endpoints again when it comes back unchanged", func() {
+			b.change(route(envoy.NewConfig(), "web", "new"))
+			Expect(b.wait(linger)).To(Equal([]string{"CDS -old"}))
+			Expect(b.change(route(envoy.NewConfig(), "web", "old"))).To(Equal([]string{"CDS old", "EDS old", "RDS web"}))
+		})
+
 		It("answers for a cluster that warms when the zone restarts, although it is gone", func() {
-			b.target = route(emptyConfig(), "web", "brief")
+			b.target = route(envoy.NewConfig(), "web", "brief")
 			b.step()
 			b.toProxy()
 			b.reconnect()
-			Expect(b.change(route(emptyConfig(), "web", "old"))[0]).To(Equal("EDS brief old"))
+			Expect(b.change(route(envoy.NewConfig(), "web", "old"))[0]).To(Equal("EDS brief old"))
 			Expect(b.machine.live).To(BeTrue())
 		})
 
 		It("removes what was deleted while the proxy was away", func() {
 			b.reconnect()
-			b.change(route(emptyConfig(), "db", "new"))
+			b.change(route(envoy.NewConfig(), "db", "new"))
 			b.proxy.finishDraining()
 			b.settle()
 			b.wait(linger)
@@ -253,14 +324,17 @@ var _ = DescribeTableSubtree("the machine",
 					b.wait(linger)
 				}
 				Expect(b.machine.live).To(BeTrue(), "seed %d", seed)
-				for t, wanted := range map[xdsType]map[string]*envoy.Resource{cds: b.target.Clusters, lds: b.target.Listeners, rds: b.target.Routes} {
+				for t, wanted := range b.target {
+					if xdsType(t) == eds || xdsType(t) == sds {
+						continue
+					}
 					Expect(versionsOf(b.proxy.active[t])).To(Equal(versionsOf(wanted)), "seed %d, %s", seed, t)
 				}
 			}
 		})
 
 		It("is watched by a model that does notice a route sent before its cluster", func() {
-			b.proxy.take(&push{typ: rds, changed: []*envoy.Resource{route(emptyConfig(), "web", "new").Routes["web"]}})
+			b.proxy.take(&push{typ: rds, changed: []*envoy.Resource{route(envoy.NewConfig(), "web", "new")[rds]["web"]}})
 			Expect(b.proxy.dangling()).To(MatchError(ContainSubstring("cluster new")))
 		})
 	},

@@ -15,15 +15,17 @@ type model struct {
 	// Of clusters and listeners, a warming version waits beside the active one.
 	active, warming [typeCount]map[string]*envoy.Resource
 	// draining listeners still use their routes.
-	draining   []*envoy.Resource
-	subscribed [typeCount]map[string]bool
+	draining        []*envoy.Resource
+	subscribed      [typeCount]map[string]bool
+	awaitsEndpoints map[string]bool
 	// heldCDS is the request that waits while a cluster warms.
 	heldCDS *input
 	outbox  []input
+	nacks   int
 }
 
 func newModel(sotw bool) *model {
-	p := &model{sotw: sotw}
+	p := &model{sotw: sotw, awaitsEndpoints: map[string]bool{}}
 	for t := range typeCount {
 		p.active[t], p.warming[t], p.subscribed[t] = map[string]*envoy.Resource{}, map[string]*envoy.Resource{}, map[string]bool{}
 	}
@@ -40,7 +42,7 @@ func (p *model) connect() {
 		} else {
 			in.holds = held
 		}
-		if t.isWildcard() || len(in.subscribe) > 0 {
+		if t.IsWildcard() || len(in.subscribe) > 0 {
 			p.send(in)
 		}
 	}
@@ -62,7 +64,7 @@ func (p *model) send(in input) {
 
 func (p *model) take(response *push) {
 	t, resources, removed := response.typ, response.changed, response.removed
-	if p.sotw && t.isWildcard() {
+	if p.sotw && t.IsWildcard() {
 		resources = response.all
 		removed = slices.DeleteFunc(p.names(t), func(name string) bool {
 			return slices.ContainsFunc(resources, func(r *envoy.Resource) bool { return r.Name == name })
@@ -71,9 +73,9 @@ func (p *model) take(response *push) {
 	for _, name := range removed {
 		p.replace(t, name, nil)
 	}
-	verdict, watched := input{typ: t, nonce: response.nonce}, t.isWildcard()
+	verdict, watched := input{typ: t, nonce: response.nonce}, t.IsWildcard()
 	for _, r := range resources {
-		if !t.isWildcard() && !p.subscribed[t][r.Name] {
+		if !t.IsWildcard() && !p.subscribed[t][r.Name] {
 			continue
 		}
 		if watched = true; strings.Contains(r.Version, "bad") {
@@ -83,6 +85,9 @@ func (p *model) take(response *push) {
 		p.apply(t, r)
 	}
 	p.resubscribe()
+	if verdict.nack != nil {
+		p.nacks++
+	}
 	if watched {
 		p.send(verdict)
 	}
@@ -98,23 +103,30 @@ func (p *model) apply(t xdsType, r *envoy.Resource) {
 		current = p.active[t][r.Name]
 	}
 	switch {
-	case !t.isWildcard():
+	case !t.IsWildcard():
 		p.active[t][r.Name] = r
-		for _, name := range slices.Sorted(maps.Keys(p.warming[t-1])) {
-			if owner := p.warming[t-1][name]; owner.Needs == r.Name {
-				p.replace(t-1, name, owner)
+	case current != nil && current.Version == r.Version:
+	default:
+		p.warming[t][r.Name] = r
+		if t == cds {
+			p.awaitsEndpoints[r.Name] = true // a changed cluster warms again, and asks for nothing
+		}
+	}
+	if t == eds {
+		delete(p.awaitsEndpoints, r.Name)
+	}
+	for _, ownerType := range []xdsType{cds, lds} {
+		for _, name := range slices.Sorted(maps.Keys(p.warming[ownerType])) {
+			owner := p.warming[ownerType][name]
+			if !p.awaitsEndpoints[name] && !slices.ContainsFunc(owner.Needs, func(need envoy.Reference) bool { return p.active[need.Type][need.Name] == nil }) {
+				p.replace(ownerType, name, owner)
 			}
 		}
-	case current != nil && current.Version == r.Version:
-	case t == lds && (r.Needs == "" || p.active[rds][r.Needs] != nil):
-		p.replace(t, r.Name, r)
-	default:
-		p.warming[t][r.Name] = r // a changed cluster warms again, and asks for nothing
 	}
 }
 
 func (p *model) replace(t xdsType, name string, next *envoy.Resource) {
-	if old := p.active[t][name]; t == lds && old != nil && old.Needs != "" {
+	if old := p.active[t][name]; t == lds && old != nil {
 		p.draining = append(p.draining, old)
 	}
 	delete(p.warming[t], name)
@@ -129,15 +141,17 @@ func (p *model) finishDraining() {
 }
 
 func (p *model) resubscribe() {
-	for _, t := range []xdsType{eds, rds} {
-		owners := slices.Concat(slices.Collect(maps.Values(p.active[t-1])), slices.Collect(maps.Values(p.warming[t-1])))
-		if t == rds {
-			owners = append(owners, p.draining...)
-		}
+	owners := slices.Clone(p.draining)
+	for _, resources := range []map[string]*envoy.Resource{p.active[cds], p.warming[cds], p.active[lds], p.warming[lds]} {
+		owners = slices.AppendSeq(owners, maps.Values(resources))
+	}
+	for _, t := range []xdsType{eds, sds, rds, ecds} {
 		needed, in := map[string]bool{}, input{typ: t}
 		for _, owner := range owners {
-			if owner.Needs != "" {
-				needed[owner.Needs] = true
+			for _, need := range owner.Needs {
+				if need.Type == t {
+					needed[need.Name] = true
+				}
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(needed)) {
@@ -160,9 +174,9 @@ func (p *model) resubscribe() {
 // dangling returns a reference on which a request would fail now, or nil.
 func (p *model) dangling() error {
 	for _, listener := range append(slices.Collect(maps.Values(p.active[lds])), p.draining...) {
-		clusters := listener.Clusters
-		if listener.Needs != "" {
-			clusters = p.active[rds][listener.Needs].Clusters
+		var clusters []string
+		for _, need := range listener.Needs {
+			clusters = append(clusters, p.active[need.Type][need.Name].Clusters...)
 		}
 		for _, name := range clusters {
 			if p.active[cds][name] == nil {

@@ -36,18 +36,25 @@ func (m *machine) wildcardPush(t xdsType, wanted map[string]*envoy.Resource) *pu
 	return p
 }
 
-// namedPush returns the response with the endpoints or routes that are due, or
+// namedPush returns the response with the resources of a named type that are due, or
 // nil. It waits for no gate: a proxy that asks is warming something.
 func (m *machine) namedPush(t xdsType, wanted func(name string) *envoy.Resource) *push {
 	c := &m.channels[t]
-	if c.inFlight != nil {
+	if c.inFlight != nil || !c.subscribed {
 		return nil
 	}
 	// A changed cluster warms until its endpoints come again, and delta does not ask for them.
 	ownerSentAt := map[string]sequence{}
-	for _, owner := range m.channels[t-1].slots {
-		if latest := owner.latest(); latest != nil {
-			ownerSentAt[latest.Needs] = max(ownerSentAt[latest.Needs], owner.sentAt)
+	for _, ownerType := range []xdsType{cds, lds} {
+		for _, owner := range m.channels[ownerType].slots {
+			if owner.latest() == nil {
+				continue
+			}
+			for _, need := range owner.latest().Needs {
+				if need.Type == t {
+					ownerSentAt[need.Name] = max(ownerSentAt[need.Name], owner.sentAt)
+				}
+			}
 		}
 	}
 	var due, suspects []*envoy.Resource
@@ -55,13 +62,14 @@ func (m *machine) namedPush(t xdsType, wanted func(name string) *envoy.Resource)
 	for _, name := range slices.Sorted(maps.Keys(c.slots)) {
 		s, resource := c.slots[name], wanted(name)
 		isRejected := resource != nil && resource.Version == s.rejected
-		stillRejected = stillRejected || isRejected || s.suspect && resource != nil
+		isSuspect := resource != nil && resource.Version == s.suspect
+		stillRejected = stillRejected || isRejected || isSuspect
 		switch isWarming := s.sentAt == 0 || s.sentAt < ownerSentAt[name]; {
 		case isWarming && s.accepted != nil:
 			// A rejected answer would end the warming with nothing, so what is known to be good goes first.
 			due = append(due, s.accepted)
 		case resource == nil, isRejected, s.holds(resource):
-		case s.suspect:
+		case isSuspect:
 			suspects = append(suspects, resource)
 		default:
 			due = append(due, resource)

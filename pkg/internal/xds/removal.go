@@ -2,6 +2,7 @@ package xds
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
@@ -10,7 +11,7 @@ import (
 // wantedClusters returns the clusters of the config and those that may not go
 // yet. A nil value keeps whatever the proxy has under that name.
 func (m *machine) wantedClusters(from source, now time.Time) map[string]*envoy.Resource {
-	wanted := maps.Clone(from.config().Clusters)
+	wanted := maps.Clone(m.aim[cds])
 	maps.DeleteFunc(m.unusedSince, func(name string, _ time.Time) bool { return wanted[name] != nil || m.channels[cds].slots[name] == nil })
 	var inUse func(string) bool
 	for name, s := range m.channels[cds].slots {
@@ -25,7 +26,9 @@ func (m *machine) wantedClusters(from source, now time.Time) map[string]*envoy.R
 			continue
 		}
 		if wanted[name] = s.accepted; s.accepted == nil && m.omissionDeletes {
-			wanted[name] = from.standIn(name)
+			if wanted[name] = m.good.Get(envoy.Reference{Type: cds, Name: name}); wanted[name] == nil {
+				wanted[name] = from.standIn(name)
+			}
 		}
 	}
 	return wanted
@@ -40,23 +43,23 @@ func (m *machine) hasLingered(cluster string, inUse bool, now time.Time) bool {
 		m.unusedSince[cluster] = now
 	}
 	due := m.unusedSince[cluster].Add(m.linger)
-	if now.Before(due) && (m.wakeAt.IsZero() || due.Before(m.wakeAt)) {
-		m.wakeAt = due
+	if now.Before(due) {
+		m.wakeAt = earliest(m.wakeAt, due)
 	}
 	return !now.Before(due)
 }
 
-// clustersInUse tells which clusters the proxy may still send traffic to. A route
-// counts for as long as it is subscribed, which covers listeners that drain.
+// clustersInUse tells which clusters the proxy may still send traffic to. A route or
+// a filter counts for as long as it is subscribed, which covers listeners that drain.
 func (m *machine) clustersInUse() func(cluster string) bool {
 	everything := func(string) bool { return true }
 	if m.staged == nil || !m.channels[lds].answered || m.rejected {
 		return everything
 	}
 	named := map[string]bool{}
-	for _, t := range []xdsType{lds, rds} {
+	for _, t := range []xdsType{lds, rds, ecds} {
 		for _, s := range m.channels[t].slots {
-			if s.inherited || t == rds && s.accepted == nil {
+			if s.inherited || t != lds && s.accepted == nil {
 				return everything
 			}
 			for _, version := range append([]*envoy.Resource{s.accepted}, s.unsure...) {
@@ -64,7 +67,7 @@ func (m *machine) clustersInUse() func(cluster string) bool {
 					continue
 				}
 				// A response may be on its way that answers a subscription which is not yet here.
-				if version.Needs != "" && m.channels[rds].slots[version.Needs] == nil {
+				if slices.ContainsFunc(version.Needs, func(need envoy.Reference) bool { return m.channels[need.Type].slots[need.Name] == nil }) {
 					return everything
 				}
 				for _, cluster := range version.Clusters {
@@ -73,5 +76,5 @@ func (m *machine) clustersInUse() func(cluster string) bool {
 			}
 		}
 	}
-	return func(cluster string) bool { return named[cluster] || m.staged.Clusters[cluster] != nil }
+	return func(cluster string) bool { return named[cluster] || m.staged[cds][cluster] != nil }
 }

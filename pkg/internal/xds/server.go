@@ -44,6 +44,7 @@ type Server struct {
 	config   Config
 	metrics  *metrics
 	refusals recentRefusals
+	archive  *archive
 
 	mu      sync.Mutex
 	catalog *catalog
@@ -60,6 +61,7 @@ type Server struct {
 func NewServer(config Config) *Server {
 	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}}
 	s.metrics = newMetrics(config.Registerer, s.Proxies)
+	s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
 	s.update(config.Store.Snapshot())
 	return s
 }
@@ -68,6 +70,7 @@ func NewServer(config Config) *Server {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	following, cancel := context.WithCancel(ctx)
 	var follower sync.WaitGroup
+	follower.Go(func() { s.archive.run(following) })
 	follower.Go(func() {
 		for following.Err() == nil {
 			state := s.config.Store.Snapshot()

@@ -52,7 +52,7 @@ var _ = Describe("the server", func() {
 	open := func(ctx context.Context, node string) discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesClient {
 		stream, err := ads.DeltaAggregatedResources(ctx)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(stream.Send(&discoveryv3.DeltaDiscoveryRequest{Node: &corev3.Node{Id: node}, TypeUrl: cds.url()})).To(Succeed())
+		Expect(stream.Send(&discoveryv3.DeltaDiscoveryRequest{Node: &corev3.Node{Id: node}, TypeUrl: cds.URL()})).To(Succeed())
 		return stream
 	}
 
@@ -78,7 +78,7 @@ var _ = Describe("the server", func() {
 			for i := range streams {
 				lifetime, drop := context.WithCancel(ctx)
 				stream := open(lifetime, "default.web")
-				Expect(stream.Send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: eds.url(), ResourceNamesSubscribe: []string{"tcp:service:db"}})).To(Succeed())
+				Expect(stream.Send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: eds.URL(), ResourceNamesSubscribe: []string{"tcp:service:db"}})).To(Succeed())
 				for range i % 3 {
 					Expect(stream.Recv()).Error().NotTo(HaveOccurred())
 				}

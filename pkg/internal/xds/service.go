@@ -12,8 +12,6 @@ import (
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
 type service struct {
@@ -67,7 +65,6 @@ func (s *Server) serveProxy(ctx context.Context, caller Caller, carrier transpor
 	carrier = whileAdmitted{carrier, func() error { return context.Cause(ctx) }}
 	connected := &stream{
 		server: s, transport: carrier, key: key, log: s.config.Logger.With("mesh", key.Mesh, "proxy", key.Name), wake: make(chan struct{}, 1),
-		machine: newMachine(carrier.omissionDeletes(), s.config.ClusterLinger), addresses: map[string]*envoy.Resource{},
 		status: ProxyStatus{
 			Key: key, StreamID: rand.Text(), Transport: carrier.name(), Connected: true, Since: time.Now(), Admin: caller.adminAddress(),
 			EnvoyVersion: fmt.Sprintf("%d.%d.%d", version.GetMajorNumber(), version.GetMinorNumber(), version.GetPatch()),

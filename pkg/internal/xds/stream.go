@@ -1,9 +1,11 @@
 package xds
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -12,7 +14,6 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
-	"github.com/kds-mesh/kds/pkg/internal/policy"
 )
 
 const (
@@ -33,7 +34,11 @@ type stream struct {
 	machine   *machine
 	target    *envoy.Config
 	addresses map[string]*envoy.Resource
-	announced bool
+	// identities are the certificates that the target needs, and issued those that it has.
+	identities []plain.Identity
+	issued     certificates
+	renewAt    time.Time
+	announced  bool
 
 	// Server.mu guards these.
 	built  product
@@ -48,12 +53,16 @@ type stream struct {
 func (s *stream) config() *envoy.Config                    { return s.target }
 func (s *stream) endpoints(cluster string) *envoy.Resource { return s.addresses[cluster] }
 
+func (s *stream) certificate(name string) *envoy.Resource { return s.issued[name].resource }
+
 func (s *stream) standIn(cluster string) *envoy.Resource {
 	to, ok := plain.ParseDestination(cluster)
 	if !ok {
 		return nil
 	}
-	resource, _ := s.server.catalog.encoder.Cluster(policy.DefaultCluster(to)) // nil if it fails
+	s.server.mu.Lock()
+	defer s.server.mu.Unlock()
+	resource, _ := s.server.catalog.encoder.Cluster(s.server.catalog.index.StandIn(s.key, to)) // nil if it fails
 	return resource
 }
 
@@ -61,6 +70,8 @@ func (s *stream) standIn(cluster string) *envoy.Resource {
 func (s *stream) run(ctx context.Context, first message) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	s.machine = newMachine(s.transport.omissionDeletes(), s.server.config.ClusterLinger, s.server.archive.get(s.key, s.status.EnvoyVersion))
+	s.addresses, s.issued = map[string]*envoy.Resource{}, certificates{}
 	requests := make(chan message)
 	go s.readRequests(ctx, requests, fail)
 	err := s.take(first)
@@ -69,8 +80,8 @@ func (s *stream) run(ctx context.Context, first message) error {
 			break
 		}
 		var due <-chan time.Time
-		if !s.machine.wakeAt.IsZero() {
-			due = time.After(time.Until(s.machine.wakeAt))
+		if at := earliest(s.machine.wakeAt, s.renewAt); !at.IsZero() {
+			due = time.After(time.Until(at))
 		}
 		select {
 		case <-ctx.Done():
@@ -119,11 +130,19 @@ func (s *stream) take(request message) error {
 	return nil
 }
 
-func (s *stream) step() error {
+func (s *stream) step() (err error) {
 	if err := s.refresh(); err != nil {
 		return err
 	}
+	if s.renewAt, err = s.issued.renew(s.identities, s.server.catalog.encoder, time.Now()); err != nil {
+		s.log.Error("cannot issue a certificate", "error", err)
+		return status.Error(codes.Internal, "the zone cannot issue a certificate")
+	}
 	pushes := s.machine.advance(s, time.Now())
+	if s.machine.historyChanged {
+		s.machine.historyChanged = false
+		s.server.archive.put(s.key, s.status.EnvoyVersion, s.machine.history)
+	}
 	s.server.report(s)
 	if s.target != nil && !s.announced {
 		s.announced = true
@@ -146,7 +165,7 @@ func (s *stream) refresh() error {
 	if s.staleSince = 0; !s.built.fresh {
 		s.rebuild(catalog)
 	}
-	if s.target == nil {
+	if s.machine.aimAt(s.target); s.target == nil {
 		return nil
 	}
 	subscribed := s.machine.channels[eds].slots
@@ -162,7 +181,7 @@ func (s *stream) refresh() error {
 		if s.addresses[name], err = catalog.useEndpoints(s, name); err != nil {
 			return status.Errorf(codes.InvalidArgument, "cannot answer for the endpoints %.200q: %v", name, err)
 		}
-		if s.target.Clusters[name] != nil && catalog.lacksEndpoints(s, name) {
+		if s.machine.usedEndpoints[name] && s.machine.aim[eds][name] == nil && catalog.lacksEndpoints(s, name) {
 			s.withoutEndpoints = append(s.withoutEndpoints, name)
 		}
 	}
@@ -171,21 +190,36 @@ func (s *stream) refresh() error {
 
 // rebuild keeps the last config if there is no new one to be had.
 func (s *stream) rebuild(catalog *catalog) {
-	proxy, topics := catalog.index.Build(s.key.Mesh, s.key.Name)
+	proxy, topics := catalog.index.Build(s.key)
 	catalog.watch(&s.built, topics)
 	s.server.metrics.builds.Inc()
 	s.status.Registered, s.status.BuildError = proxy != nil, ""
 	if proxy == nil {
-		s.status.Problems = []string{"there is no Dataplane of this name, so the proxy keeps what it has"}
+		s.status.Problems = []string{"there is no " + string(s.key.Type) + " of this name, so the proxy keeps what it has"}
 		return
 	}
 	s.logNewProblems(proxy.Problems)
-	s.status.Problems = proxy.Problems
+	s.status.Problems, s.identities = proxy.Problems, proxy.Identities
 	config, err := catalog.encoder.Config(proxy)
 	if err != nil {
 		s.log.Error("cannot build the configuration; the proxy keeps its last", "error", err)
-		s.status.BuildError = err.Error()
-		return
+		s.status.BuildError, config = err.Error(), s.lastWithSecrets(proxy.Secrets)
 	}
 	s.target = config
+}
+
+// lastWithSecrets returns the last config that there was, or nil, with its secrets brought up to date.
+func (s *stream) lastWithSecrets(secrets []plain.Secret) *envoy.Config {
+	last := cmp.Or(s.target, s.machine.good)
+	if last == nil {
+		return nil
+	}
+	config := *last
+	config[sds] = maps.Clone(last[sds])
+	for _, secret := range secrets {
+		if resource, err := s.server.catalog.encoder.Secret(secret); err == nil {
+			config[sds][secret.Name] = resource
+		}
+	}
+	return &config
 }

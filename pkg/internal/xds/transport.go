@@ -11,6 +11,8 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+
+	"github.com/kds-mesh/kds/internal/envoyproto"
 )
 
 // noResources is the version of an empty state-of-the-world response.
@@ -41,7 +43,7 @@ type request interface {
 
 func messageOf(r request) message {
 	m := message{typeURL: r.GetTypeUrl(), node: r.GetNode()}
-	m.typ, m.known = typeOf(r.GetTypeUrl())
+	m.typ, m.known = envoyproto.TypeOf(r.GetTypeUrl())
 	nonce, _ := strconv.ParseUint(r.GetResponseNonce(), 10, 64) // 0 is no response's nonce
 	if m.nonce = sequence(nonce); r.GetErrorDetail() != nil {
 		m.nack = new(cmp.Or(r.GetErrorDetail().GetMessage(), "no reason given"))
@@ -67,7 +69,7 @@ func (d *delta) receive() (message, error) {
 }
 
 func (d *delta) send(p *push) error {
-	response := &discoveryv3.DeltaDiscoveryResponse{TypeUrl: p.typ.url(), Nonce: p.nonce.String(), SystemVersionInfo: p.nonce.String(), RemovedResources: p.removed}
+	response := &discoveryv3.DeltaDiscoveryResponse{TypeUrl: p.typ.URL(), Nonce: p.nonce.String(), SystemVersionInfo: p.nonce.String(), RemovedResources: p.removed}
 	for _, resource := range p.changed {
 		response.Resources = append(response.Resources, &discoveryv3.Resource{Name: resource.Name, Version: resource.Version, Resource: resource.Payload})
 	}
@@ -107,10 +109,10 @@ func (s *stateOfTheWorld) receive() (message, error) {
 
 func (s *stateOfTheWorld) send(p *push) error {
 	resources := p.changed
-	if p.typ.isWildcard() {
+	if p.typ.IsWildcard() {
 		resources = p.all
 	}
-	response := &discoveryv3.DiscoveryResponse{TypeUrl: p.typ.url(), Nonce: p.nonce.String(), VersionInfo: noResources}
+	response := &discoveryv3.DiscoveryResponse{TypeUrl: p.typ.URL(), Nonce: p.nonce.String(), VersionInfo: noResources}
 	for _, resource := range resources {
 		response.Resources = append(response.Resources, resource.Payload)
 	}

@@ -4,8 +4,8 @@
     socketAddress:
       address: 10.0.0.1
       portValue: 80
-  filterChains:
-  - filters:
+  defaultFilterChain:
+    filters:
     - name: envoy.filters.network.http_connection_manager
       typedConfig:
         "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -17,6 +17,9 @@
             resourceApiVersion: V3
           routeConfigName: 10.0.0.1:80
         httpFilters:
+        - name: envoy.filters.http.rbac
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
         - name: envoy.filters.http.router
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -24,6 +27,19 @@
           idleTimeout: 0s
         requestHeadersTimeout: 0s
         normalizePath: false
+    name: plaintext
+  listenerFilters:
+  - name: 10.0.0.1:80/inspector
+    configDiscovery:
+      configSource:
+        ads: {}
+        initialFetchTimeout: 0s
+        resourceApiVersion: V3
+      typeUrls:
+      - type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+      - type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+  listenerFiltersTimeout: 2s
+  continueOnListenerFiltersTimeout: true
   trafficDirection: INBOUND
   enableReusePort: false
 - "@type": type.googleapis.com/envoy.config.listener.v3.Listener
@@ -34,12 +50,15 @@
       portValue: 5432
   filterChains:
   - filters:
-    - name: envoy.filters.network.tcp_proxy
-      typedConfig:
-        "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
-        statPrefix: outbound_db_5432
-        cluster: tcp:service:db;role=primary
-        idleTimeout: 2s
+    - name: 127.0.0.1:5432/proxy
+      configDiscovery:
+        configSource:
+          ads: {}
+          initialFetchTimeout: 0s
+          resourceApiVersion: V3
+        typeUrls:
+        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        - type.googleapis.com/envoy.extensions.filters.network.direct_response.v3.Config
   trafficDirection: OUTBOUND
   enableReusePort: false
 - "@type": type.googleapis.com/envoy.config.listener.v3.Listener
@@ -76,13 +95,29 @@
     socketAddress:
       address: fd00::1
       portValue: 81
-  filterChains:
-  - filters:
-    - name: envoy.filters.network.tcp_proxy
-      typedConfig:
-        "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
-        statPrefix: inbound_web_admin_81
-        cluster: tcp:app:[fd00::1]:8081
-        idleTimeout: 7200s
+  defaultFilterChain:
+    filters:
+    - name: "[fd00::1]:81/plaintext/proxy"
+      configDiscovery:
+        configSource:
+          ads: {}
+          initialFetchTimeout: 0s
+          resourceApiVersion: V3
+        typeUrls:
+        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        - type.googleapis.com/envoy.extensions.filters.network.direct_response.v3.Config
+    name: plaintext
+  listenerFilters:
+  - name: "[fd00::1]:81/inspector"
+    configDiscovery:
+      configSource:
+        ads: {}
+        initialFetchTimeout: 0s
+        resourceApiVersion: V3
+      typeUrls:
+      - type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+      - type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+  listenerFiltersTimeout: 2s
+  continueOnListenerFiltersTimeout: true
   trafficDirection: INBOUND
   enableReusePort: false

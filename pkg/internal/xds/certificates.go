@@ -1,0 +1,60 @@
+package xds
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
+	"github.com/kds-mesh/kds/pkg/internal/identity"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+)
+
+// certificates are those of one stream, by the name of their secret. The zone signs
+// them itself, so they are renewed with the global down, and it stores no key of them.
+type certificates map[string]certificate
+
+type certificate struct {
+	plain.Identity
+	resource *envoy.Resource
+	renewAt  time.Time
+}
+
+func (c certificate) isFor(wanted plain.Identity) bool {
+	return slices.Equal(c.URIs, wanted.URIs) && c.Lifetime == wanted.Lifetime && bytes.Equal(c.Issuer.Cert, wanted.Issuer.Cert)
+}
+
+// renew issues what is new, changed or due, and returns when the next is due.
+func (cs certificates) renew(wanted []plain.Identity, encoder *envoy.Encoder, now time.Time) (next time.Time, err error) {
+	for _, id := range wanted {
+		c := cs[id.Name]
+		if !c.isFor(id) || !now.Before(c.renewAt) {
+			if c, err = issue(id, encoder, now); err != nil {
+				return time.Time{}, err
+			}
+			cs[id.Name] = c
+		}
+		next = earliest(next, c.renewAt)
+	}
+	return next, nil
+}
+
+func issue(id plain.Identity, encoder *envoy.Encoder, now time.Time) (certificate, error) {
+	leaf, err := identity.Issue(id.Issuer, identity.LeafRequest{URIs: id.URIs, RSA: id.RSA, Now: now, Lifetime: id.Lifetime})
+	if err != nil {
+		return certificate{}, err
+	}
+	resource, err := encoder.Secret(plain.Secret{Name: id.Name, Cert: leaf.Cert, Key: leaf.Key})
+	// Half of the lifetime is left for the zone to be down in. The spread keeps proxies that connected together from renewing together.
+	wait := id.Lifetime*4/10 + rand.N(id.Lifetime/10+1)
+	return certificate{id, resource, now.Add(max(wait, time.Second/2))}, err
+}
+
+// earliest takes the zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
