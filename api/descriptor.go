@@ -130,6 +130,7 @@ func NewTypes() *Types {
 		meshTraceDescriptor(),
 		meshMetricDescriptor(),
 		meshProxyPatchDescriptor(),
+		envoyConfigDescriptor(),
 		zoneInsightDescriptor(),
 		dataplaneInsightDescriptor(),
 		zoneIngressInsightDescriptor(),

@@ -37,6 +37,8 @@ const (
 	PresenceStarting = "starting"
 	// PresenceLost: its Envoy has been away for longer than the grace period.
 	PresenceLost = "lost"
+	// EnvoyConfigLabel with the value "true" on a Secret lets the EnvoyConfigs of its mesh give it to proxies.
+	EnvoyConfigLabel = "kds/for-envoy-config"
 )
 
 // ClusterIDName is the name of the Config that identifies a global to its zones.

@@ -102,7 +102,7 @@ func checkMembers(f field, value reflect.Value) {
 	for member, content := range value.Fields() {
 		name, options, _ := strings.Cut(member.Tag.Get("json"), ",")
 		switch {
-		case member.Anonymous:
+		case member.Anonymous && content.Kind() == reflect.Struct:
 			checkMembers(f, content)
 		case !member.IsExported(), options != "" && content.IsZero():
 		default:

@@ -33,6 +33,9 @@ const (
 	// the message limit, committed together and acknowledged once, and a new
 	// stream resumes from a cursor. Without it, each response stands alone.
 	Batches = "kds-batches"
+	// EnvoyConfig: resources of that type sync. Without it, neither end asks for
+	// or answers for the type, and each keeps what it has.
+	EnvoyConfig = "kds-envoy-config"
 )
 
 // Features is a set of feature names. The zero value is empty.
@@ -49,7 +52,7 @@ func Of(names ...string) Features {
 
 // Supported returns the features of this release.
 func Supported() Features {
-	return Of(HashSuffix, ZonePingHealth, ProducerPolicyFlow, OptionalTopLevelTargetRef, HostnameGeneratorMultiZoneSelector, ZoneToken, Batches)
+	return Of(HashSuffix, ZonePingHealth, ProducerPolicyFlow, OptionalTopLevelTargetRef, HostnameGeneratorMultiZoneSelector, ZoneToken, Batches, EnvoyConfig)
 }
 
 // HasFeature reports whether the set holds the feature.

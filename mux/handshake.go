@@ -71,8 +71,8 @@ func (l *link) learn(node *corev3.Node) features.Features {
 	fields := node.GetMetadata().GetFields()
 	announced := l.peer.Features.Names()
 	for _, name := range fields[features.MetadataKey].GetListValue().GetValues() {
-		// Batches changes how both streams open, so only gRPC metadata can announce it.
-		if name.GetStringValue() != features.Batches {
+		// These change how both streams open, so only gRPC metadata can announce them.
+		if name.GetStringValue() != features.Batches && name.GetStringValue() != features.EnvoyConfig {
 			announced = append(announced, name.GetStringValue())
 		}
 	}

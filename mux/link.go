@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/metadata"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 )
@@ -52,6 +53,11 @@ func (l *link) greet(md metadata.MD) {
 }
 
 func (l *link) batches() bool { return l.peer.Features.HasFeature(features.Batches) }
+
+// carries reports whether a type crosses the link in a direction.
+func (l *link) carries(d *api.Descriptor, direction api.Flow) bool {
+	return d != nil && d.Flow.Has(direction) && reconcile.FeatureLackedFor(l.peer.Features, d.Type) == ""
+}
 
 func (l *link) update(change func(*Status)) {
 	l.mu.Lock()

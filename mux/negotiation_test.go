@@ -45,12 +45,14 @@ var _ = Describe("Negotiation", func() {
 			parse(`{type: MeshTimeout, name: untargeted, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 1s}}]}}`),
 			parse(`{type: HostnameGenerator, name: local, spec: {template: a.local, selector: {meshService: {}}}}`),
 			parse(`{type: HostnameGenerator, name: multizone, spec: {template: b.local, selector: {meshMultiZoneService: {}}}}`))
-		z.put(service("web"))
+		g.put(parse(`{type: EnvoyConfig, name: edge, spec: {targetRef: {kind: Mesh}, clusters: [{name: a}]}}`))
+		z.put(service("web"), parse(`{type: EnvoyConfig, name: own, spec: {targetRef: {kind: Mesh}, clusters: [{name: b}]}}`))
 		settle(g.start(), z.start(g.address))
 
 		wanted := []string{"slow", "local"}
 		for feature, name := range map[string]string{
 			features.ProducerPolicyFlow: "producer", features.OptionalTopLevelTargetRef: "untargeted", features.HostnameGeneratorMultiZoneSelector: "multizone",
+			features.EnvoyConfig: "edge",
 		} {
 			if shared.HasFeature(feature) {
 				wanted = append(wanted, name)
@@ -62,13 +64,21 @@ var _ = Describe("Negotiation", func() {
 		}
 		Expect(z.namesFrom(reconcile.GlobalPeer)()).To(ConsistOf(wanted))
 		Expect(z.copies(reconcile.GlobalPeer)).To(ContainElement(HaveField("Name", down)))
-		Expect(g.copies("east")).To(ConsistOf(HaveField("Name", up)))
+		Expect(g.copies("east")).To(ContainElement(HaveField("Name", up)))
+		var own []string
+		if shared.HasFeature(features.EnvoyConfig) {
+			own = []string{"own"}
+		}
+		Expect(g.namesFrom("east")()).To(ConsistOf(append(own, "web")))
+		Expect(slices.Contains(g.east().Subscribed, api.EnvoyConfigType)).To(Equal(own != nil))
+		Expect(slices.Contains(z.Status().Subscribed, api.EnvoyConfigType)).To(Equal(own != nil))
+		Expect(slices.Concat(g.east().Unanswered, z.Status().Unanswered)).NotTo(ContainElement(api.EnvoyConfigType))
 		Expect([][]string{g.east().Features, z.Status().Features}).To(HaveEach(ConsistOf(shared.Names())))
 
 		g.remove(timeout("slow", 1))
 		z.remove(service("web"))
 		Eventually(z.namesFrom(reconcile.GlobalPeer)).Should(ConsistOf(wanted[1:]))
-		Eventually(g.namesFrom("east")).Should(BeEmpty())
+		Eventually(g.namesFrom("east")).Should(ConsistOf(own))
 	}, featureCombinations())
 
 	It("keeps every resource, and echoes none, while each end is replaced by an older and a newer one", func() {

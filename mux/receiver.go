@@ -90,7 +90,7 @@ func (in *inbox) isSettled() bool { return in.size == 0 && !in.gathering }
 
 func (r *receiver) open() error {
 	for _, d := range r.link.end.types().All() {
-		if d.Flow.Has(r.link.end.receives) {
+		if r.link.carries(d, r.link.end.receives) {
 			in := r.inboxFor(d)
 			in.types = append(in.types, d.Type)
 		}
@@ -130,7 +130,7 @@ func (r *receiver) handle(message *response) error {
 		return r.countRetired(message)
 	}
 	d := r.link.end.types().Get(typ)
-	if d == nil || !d.Flow.Has(r.link.end.receives) {
+	if !r.link.carries(d, r.link.end.receives) {
 		return fmt.Errorf("the peer sent the type %.80q, which was not asked for", typ)
 	}
 	in := r.inboxFor(d)

@@ -147,7 +147,7 @@ func (s *sender) laneOf(typ api.Type) *lane {
 
 func (s *sender) subscribe(typ api.Type, versions map[string]string) {
 	s.lanesChanged = true
-	if d := s.link.end.types().Get(typ); d == nil || !d.Flow.Has(s.link.end.sends) {
+	if !s.link.carries(s.link.end.types().Get(typ), s.link.end.sends) {
 		// Any answer, even an empty one, would make a Kuma peer delete what it has of the type.
 		if typ = api.Type(clip(string(typ), maxPeerText)); len(s.unanswered) < maxUnanswered && !slices.Contains(s.unanswered, typ) {
 			s.unanswered = append(slices.Clip(s.unanswered), typ)

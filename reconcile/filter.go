@@ -23,8 +23,9 @@ func IsLocallyOriginated(here api.Origin, r *api.Resource) bool {
 }
 
 // ZoneProvidedFilter lets pass what a zone sends to the global: its own resources.
-func ZoneProvidedFilter(state store.Reader, _ Peer, r *api.Resource) bool {
-	return state.Types().Get(r.Type).Flow.Has(api.FlowUp) && IsLocallyOriginated(api.OriginZone, r) && !isSyncDisabled(r)
+func ZoneProvidedFilter(state store.Reader, global Peer, r *api.Resource) bool {
+	return state.Types().Get(r.Type).Flow.Has(api.FlowUp) && IsLocallyOriginated(api.OriginZone, r) && !isSyncDisabled(r) &&
+		FeatureLackedFor(global.Features, r.Type) == ""
 }
 
 // GlobalProvidedFilter lets pass what the global sends to a zone: its own

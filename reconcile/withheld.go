@@ -46,7 +46,18 @@ func WithheldBecause(state store.Reader, zone Peer, r *api.Resource) string {
 	return ""
 }
 
+// FeatureLackedFor returns the feature that a link lacks to carry a type of kds's own, or "".
+func FeatureLackedFor(has features.Features, typ api.Type) string {
+	if typ == api.EnvoyConfigType && !has.HasFeature(features.EnvoyConfig) {
+		return features.EnvoyConfig
+	}
+	return ""
+}
+
 func missingFeature(has features.Features, r *api.Resource) string {
+	if feature := FeatureLackedFor(has, r.Type); feature != "" {
+		return feature
+	}
 	lacks := func(feature string) bool { return !has.HasFeature(feature) }
 	policy, isPolicy := r.Spec.(api.Policy)
 	switch {

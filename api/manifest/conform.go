@@ -63,6 +63,8 @@ func (c *conformer) value(n *node, s *shape.Shape, path string) bool {
 	switch {
 	case s.Kind == shape.Free && n.kind == nullNode:
 		c.json = append(c.json, "null"...)
+	case s.Kind == shape.Free && n.kind == numberNode:
+		c.json = append(c.json, freeNumberJSON(n.text)...)
 	case s.Kind == shape.Free:
 		return c.value(n, freeShape(n), path)
 	case n.kind == objectNode && (s.Kind == shape.Object || s.Kind == shape.Map):
@@ -116,13 +118,11 @@ func (c *conformer) object(n *node, s *shape.Shape, path string) {
 	for i := range n.members {
 		m := &n.members[i]
 		valueShape := s.Element
-		if s.Kind == shape.Object {
-			known := s.Field(m.name)
-			if known == nil {
-				accounted[c.unknownField(m, s, path)] = true
-				continue
-			}
+		if known := s.Field(m.name); known != nil {
 			m.name, valueShape = known.Name, known.Shape // so that problems find it under one spelling
+		} else if valueShape == nil {
+			accounted[c.unknownField(m, s, path)] = true
+			continue
 		}
 		if line, ok := lines[m.name]; ok {
 			c.refuse(m.position, join(path, m.name), duplicateReason(path, line))

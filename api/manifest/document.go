@@ -44,14 +44,17 @@ func (r *Reader) readDocument(from *source, root *node) {
 		r.addSyntaxError(from, tooLarge(root.position))
 		return
 	}
+	errorsBefore := r.errorCount
 	document := &Document{source: from, root: root}
+	if r.options.Envoy != nil && isEnvoyBootstrap(root) {
+		r.convert(document)
+	}
 	if failure := r.identify(document); failure != nil {
 		diagnostic := document.diagnose(*failure)
 		diagnostic.Resource = claimedKey(root)
 		r.add(diagnostic)
 		return
 	}
-	errorsBefore := r.errorCount
 	diagnostics := r.check(document)
 	slices.SortStableFunc(diagnostics, func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
 	for _, diagnostic := range diagnostics {
@@ -67,6 +70,15 @@ func (r *Reader) readDocument(from *source, root *node) {
 	}
 	r.byKey[document.Resource.Key] = document
 	r.documents = append(r.documents, document)
+}
+
+func (r *Reader) convert(bootstrap *Document) {
+	r.envoyFiles++
+	var findings []finding
+	bootstrap.root, findings = convertBootstrap(bootstrap.root, bootstrap.source.file, *r.options.Envoy)
+	for _, f := range findings {
+		r.add(bootstrap.diagnose(f))
+	}
 }
 
 // claimedKey is what a document of an unknown type calls itself.
@@ -89,6 +101,8 @@ func (r *Reader) identify(document *Document) *finding {
 	switch {
 	case root.kind != objectNode:
 		return refuse("", "a resource must be an object, not "+root.kind.String())
+	case isEnvoyBootstrap(root):
+		return refuse("", "this is a file of Envoy's, not a resource; kdsctl import makes an EnvoyConfig of it")
 	case version == "v1" && root.get("kind").str() == "Secret":
 		document.form = kubernetesSecretForm
 		if name = map[string]string{secretTypePrefix + "secret": "Secret", secretTypePrefix + "global-secret": "GlobalSecret"}[name]; name == "" {

@@ -93,6 +93,9 @@ func (n *node) locate(path string, parent position) position {
 		if i, err := strconv.Atoi(digits); err == nil && i >= 0 && i < len(n.items) {
 			return n.items[i].locate(rest, n.items[i].position)
 		}
+		if digits == "0" && n.kind != listNode {
+			return n.locate(rest, parent) // Envoy takes one value for a list
+		}
 		return parent
 	}
 	path = strings.TrimPrefix(path, ".")
@@ -103,10 +106,25 @@ func (n *node) locate(path string, parent position) position {
 			found = &n.members[i]
 		}
 	}
-	if found == nil || path == "" {
+	switch {
+	case path == "":
 		return parent
+	case found == nil:
+		return n.locateRespelled(path, parent)
+	default:
+		return found.value.locate(path[len(found.name):], found.position)
 	}
-	return found.value.locate(path[len(found.name):], found.position)
+}
+
+// locateRespelled finds a field of Envoy's, such as port_value, that the file has as portValue.
+func (n *node) locateRespelled(path string, parent position) position {
+	end := strings.IndexAny(path+".", ".[")
+	for _, m := range n.members {
+		if strings.Contains(path[:end], "_") && strings.EqualFold(m.name, strings.ReplaceAll(path[:end], "_", "")) {
+			return m.value.locate(path[end:], m.position)
+		}
+	}
+	return parent
 }
 
 // isWithin reports whether path is the field parent or lies below it.

@@ -44,6 +44,8 @@ type Options struct {
 	Variables map[string]string
 	// ReadToEnd goes on past MaxErrors, for a caller that uses the valid resources whatever the errors.
 	ReadToEnd bool
+	// Envoy makes an EnvoyConfig of each of Envoy's bootstrap files. If it is nil, they are refused.
+	Envoy *EnvoyImport
 }
 
 // Reader collects resources and diagnostics from any number of inputs.
@@ -55,6 +57,7 @@ type Reader struct {
 	byKey         map[api.Key]*Document
 	diagnostics   []Diagnostic
 	errorCount    int
+	envoyFiles    int
 	usedVariables map[string]bool
 }
 
@@ -74,6 +77,9 @@ func (r *Reader) Diagnostics() []Diagnostic { return r.diagnostics }
 
 // ErrorCount is the number of diagnostics that refuse the input.
 func (r *Reader) ErrorCount() int { return r.errorCount }
+
+// EnvoyFiles is the number of documents, valid or not, that were read as Envoy's bootstrap files.
+func (r *Reader) EnvoyFiles() int { return r.envoyFiles }
 
 // UnusedVariables names the variables that no input has asked for.
 func (r *Reader) UnusedVariables() []string {
@@ -148,6 +154,9 @@ func (r *Reader) Read(name string, input io.Reader) error {
 }
 
 func (r *Reader) addSyntaxError(from *source, failure *syntaxError) {
+	if r.options.Envoy != nil && envoyFilePattern.MatchString(from.text) {
+		r.envoyFiles++
+	}
 	reason, line := failure.reason, from.line(failure.line)
 	if placeholder := placeholderPattern.FindStringSubmatch(line[:min(len(line), maxExcerptLength)]); placeholder != nil {
 		reason += fmt.Sprintf("; if %s is a variable, set it with -v %s=VALUE", placeholder[0], placeholder[1])

@@ -114,6 +114,21 @@ func numberJSON(text string) ([]byte, error) {
 	return json.Marshal(value)
 }
 
+// freeNumberJSON loses no digit, since the reader of a free value may take it for
+// text or for 64 bits. It reads 0x10 and 0660 as Envoy and Kuma do.
+func freeNumberJSON(text string) []byte {
+	if json.Valid([]byte(text)) {
+		return []byte(text)
+	}
+	if value, err := strconv.ParseInt(text, 0, 64); err == nil {
+		return strconv.AppendInt(nil, value, 10)
+	}
+	if literal, err := numberJSON(text); err == nil {
+		return literal
+	}
+	return strconv.AppendQuote(nil, text)
+}
+
 func booleanJSON(text string) ([]byte, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on":

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/json"
+	"strconv"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/internal/shape"
@@ -64,7 +65,7 @@ func scalarSchema(s *shape.Shape) (*jsonSchema, error) {
 }
 
 func objectSchema(s *shape.Shape) (*jsonSchema, error) {
-	schema := &jsonSchema{Type: "object", Properties: map[string]*jsonSchema{}, AdditionalProperties: json.RawMessage("false")}
+	schema := &jsonSchema{Type: "object", Properties: map[string]*jsonSchema{}, AdditionalProperties: strconv.AppendBool(nil, s.Element != nil)}
 	for _, f := range s.Fields {
 		property, err := schemaOf(f.Shape)
 		if err == nil && f.Default != "" {

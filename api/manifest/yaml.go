@@ -194,6 +194,9 @@ func (c *yamlConverter) object(at position, pairs []*ast.MappingValueNode, depth
 		if failure != nil {
 			return nil, failure
 		}
+		if tag, ok := pair.Key.(*ast.TagNode); ok && tag.Start.Value == "!ignore" {
+			continue // Envoy's way to give anchors a place
+		}
 		if pair.Key.IsMergeKey() {
 			if merged = append(merged, value.items...); value.kind != listNode {
 				merged = append(merged, value)

@@ -32,7 +32,8 @@ func (p *parser) extension(n *yaml.Node, into *anypb.Any, path string) {
 	name, body, ok := p.typeOf(n, "@type", path)
 	typePath := memberPath(path, "@type")
 	// What kds can check it does check, however it is wrapped.
-	if name == "xds.type.v3.TypedStruct" || name == "udpa.type.v1.TypedStruct" {
+	wrapped := name == "xds.type.v3.TypedStruct" || name == "udpa.type.v1.TypedStruct"
+	if wrapped {
 		typePath = memberPath(path, "type_url")
 		name, body, ok = p.unwrapTypedStruct(body, path)
 		path = memberPath(path, "value")
@@ -48,7 +49,10 @@ func (p *parser) extension(n *yaml.Node, into *anypb.Any, path string) {
 		}
 		p.message(body, content.ProtoReflect(), path)
 	} else {
-		p.problems = append(p.problems, explainUnlinked(name, typePath))
+		problem := explainUnlinked(name, typePath)
+		// Wrapping it is the way to insist on a type that looks like a slip.
+		problem.Warning = problem.Warning || wrapped
+		p.problems = append(p.problems, problem)
 		content = &xdstypev3.TypedStruct{TypeUrl: typeURLPrefix + string(name), Value: freeValue(body).GetStructValue()}
 	}
 	if err := anypb.MarshalFrom(into, content, proto.MarshalOptions{Deterministic: true}); err != nil {
@@ -105,11 +109,15 @@ func explainUnlinked(name protoreflect.FullName, path string) Problem {
 	})
 	slices.Sort(linked)
 	if meant := suggest.Closest(string(name), linked); meant != "" {
-		return Problem{Field: path, Reason: fmt.Sprintf("Envoy has no type %.200s; did you mean %q?", name, meant)}
+		return Problem{Field: path, Reason: fmt.Sprintf("unknown type %.200s; did you mean %q?", name, meant)}
 	}
 	reason := fmt.Sprintf("kds does not know the type %.200s, so it checks neither this name, nor the fields, nor what they refer to. "+
 		"Envoy rejects a type that it lacks, and skips a field that it does not know", name)
-	if i := slices.IndexFunc(linked, func(known string) bool { return strings.HasSuffix(known, ".v3."+string(name.Name())) }); i >= 0 && len(name.Name()) > len("FilterConfig") {
+	// Many packages have a message called Config, or the like.
+	isNamesake := func(known string) bool {
+		return strings.HasSuffix(known, ".v3."+string(name.Name())) && !strings.HasSuffix(known, "Config")
+	}
+	if i := slices.IndexFunc(linked, isNamesake); i >= 0 {
 		reason += fmt.Sprintf("; did you mean %q?", linked[i])
 	}
 	return Problem{Field: path, Reason: reason, Warning: true}

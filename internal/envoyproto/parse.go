@@ -23,22 +23,26 @@ const (
 // for a list, yes and no, and a duration or wrapper written as an object. An
 // extension that is not linked becomes a TypedStruct, which Envoy converts
 // itself, with a warning. Nothing in kds can see inside one.
-func Parse(text []byte, into proto.Message) Problems {
+func Parse(text []byte, into proto.Message) Problems { return new(parser).parse(text, into) }
+
+func (p *parser) parse(text []byte, into proto.Message) Problems {
 	tree, err := readTree(text)
 	if err != nil {
 		return Problems{{Reason: err.Error()}}
 	}
-	p := &parser{}
 	if !isNull(tree) {
 		p.message(tree, into.ProtoReflect(), "")
 	}
 	return p.problems
 }
 
-type parser struct{ problems Problems }
+type parser struct {
+	problems    Problems
+	withSecrets bool
+}
 
 func (p *parser) message(n *yaml.Node, m protoreflect.Message, path string) {
-	if p.wellKnown(n, m, path) {
+	if p.wellKnown(n, m, path) || p.secretSource(n, m, path) {
 		return
 	}
 	if n.Kind != yaml.MappingNode {

@@ -8,6 +8,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
@@ -74,7 +75,8 @@ func References(message proto.Message) []Reference {
 	Visit(message, func(m proto.Message) bool {
 		if reference, source := Subscription(m); source != nil {
 			found = append(found, reference)
-		} else if name := clusterNamedBy(m); name != "" {
+		}
+		for _, name := range ClustersNamedBy(m) {
 			found = append(found, Reference{Cluster, name})
 		}
 		return false
@@ -102,6 +104,17 @@ func Subscription(message proto.Message) (Reference, *corev3.ConfigSource) {
 	default:
 		return Reference{}, nil
 	}
+}
+
+// ClustersNamedBy returns the clusters that this very message sends traffic to.
+func ClustersNamedBy(message proto.Message) []string {
+	if aggregate, ok := message.(*aggregatev3.ClusterConfig); ok {
+		return aggregate.GetClusters()
+	}
+	if name := clusterNamedBy(message); name != "" {
+		return []string{name}
+	}
+	return nil
 }
 
 func clusterNamedBy(message proto.Message) string {

@@ -17,6 +17,7 @@ type files struct {
 	mesh             string
 	validation       *choice
 	readToEnd        bool
+	envoy            *manifest.EnvoyImport
 }
 
 func addFileFlags(cmd *cobra.Command) *files {
@@ -50,7 +51,7 @@ func (f *files) read(cmd *cobra.Command, types *api.Types) (*manifest.Reader, er
 		return nil, err
 	}
 	reader := manifest.NewReader(types, manifest.Options{
-		Mesh: f.mesh, Variables: variables, WarnOfUnknownFields: f.validation.value == "warn", ReadToEnd: f.readToEnd,
+		Mesh: f.mesh, Variables: variables, WarnOfUnknownFields: f.validation.value == "warn", ReadToEnd: f.readToEnd, Envoy: f.envoy,
 	})
 	for _, path := range f.paths {
 		if path == "-" {

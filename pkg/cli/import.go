@@ -29,21 +29,33 @@ type importReport struct {
 
 func (c *ctl) importCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import -f EXPORT", Short: "Take over a kumactl export, and list what cannot be carried or enforced", Args: cobra.NoArgs,
-		Example: "  kumactl export --profile all --include-admin > export.yaml\n  kdsctl import -f export.yaml --dry-run",
+		Use: "import FILE...", Short: "Take over a kumactl export, or print a static Envoy file as an EnvoyConfig", Args: cobra.ArbitraryArgs,
+		Example: "  kumactl export --profile all --include-admin > export.yaml\n  kdsctl import -f export.yaml --dry-run\n" +
+			"  kdsctl import envoy.yaml --name edge > edge.yaml",
 	}
 	input, out := addFileFlags(cmd), addOutput(cmd)
 	input.readToEnd = true
 	dryRun := cmd.Flags().Bool("dry-run", false, "only list; needs no server")
 	forZone := cmd.Flags().Bool("zone-resources", false, "the export is a zone's: carry what the zone owns, not what it got from its global")
-	target := cmd.Flags().String("write-to", "", "apply nothing, and write what would be carried, secrets too, to a new `file` for kumactl apply")
+	target := cmd.Flags().String("write-to", "", "apply nothing, and write what would be carried, secrets too, to a new `file`")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "write-to")
 	var options client.ApplyOptions
 	addUnenforcedFlag(cmd, &options)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	envoy := addEnvoyImportFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if input.envoy, err = envoy.options(); err != nil {
+			return err
+		}
+		input.paths = append(input.paths, args...)
 		reader, err := input.read(cmd, c.types)
 		if err != nil {
 			return err
+		}
+		if err := checkImportFlags(cmd, reader); err != nil {
+			return err
+		}
+		if reader.EnvoyFiles() > 0 {
+			return printEnvoyConfigs(cmd, c.types, reader, out.value, *target, *dryRun)
 		}
 		export, err := sortExport(c.types, reader, *forZone)
 		if err != nil {

@@ -3,10 +3,8 @@ package cli
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
@@ -216,11 +214,5 @@ func (e *export) writeTo(path string) error {
 		}
 		fmt.Fprintf(&text, "---\n%s\n", form)
 	}
-	// An existing file could be readable by others.
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = text.WriteTo(file)
-	return errors.Join(err, file.Close())
+	return writeNewFile(path, &text)
 }

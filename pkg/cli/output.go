@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -59,11 +60,17 @@ func writeAs(w io.Writer, format string, jsonText []byte) error {
 	return encoder.Close()
 }
 
+// linesPattern matches a script or a certificate: lines of ASCII whose ends every reader of YAML takes alike.
+var linesPattern = regexp.MustCompile(`^[!-~][ -~]*\n([ -~\n]*[!-~]\n?)?$`)
+
 // useBlockStyle keeps the quotes around whatever some reader of YAML could take for something else.
 func useBlockStyle(n *yaml.Node) {
 	isWord := n.Value != "" && (unicode.IsLetter(rune(n.Value[0])) || n.Value[0] == '/') && !strings.ContainsFunc(n.Value, unicode.IsControl)
 	if n.Tag != "!!str" || isWord && !slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(n.Value)) {
 		n.Style = 0
+	}
+	if n.Tag == "!!str" && linesPattern.MatchString(n.Value) {
+		n.Style = yaml.LiteralStyle
 	}
 	for _, child := range n.Content {
 		useBlockStyle(child)

@@ -78,6 +78,7 @@ func (g *global) withheld(state store.Snapshot, status mux.Status) []rest.Verdic
 			}
 			reason := reconcile.WithheldBecause(state, zone, r)
 			switch {
+			case reconcile.FeatureLackedFor(zone.Features, d.Type) != "":
 			case !slices.Contains(status.Subscribed, d.Type):
 				reason = "the zone does not ask for this type, so it may be too old to know it"
 			case g.Filter != nil && g.Filter(state, zone, r):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
@@ -54,7 +55,33 @@ func (z *zone) Link(name string) (rest.Link, bool) {
 		link.Notes = append(link.Notes, unenforcedIn(state, r)...)
 		link.Notes = append(link.Notes, ownDefaultsOver(state, r)...)
 	}
+	if status.Connected {
+		link.Notes = append(link.Notes, stranded(state, features.Of(status.Features...))...)
+	}
 	return link, name == z.name
+}
+
+// stranded tells of the EnvoyConfigs that a link without their feature does not carry.
+func stranded(state store.Reader, shared features.Features) []string {
+	feature := reconcile.FeatureLackedFor(shared, api.EnvoyConfigType)
+	if feature == "" {
+		return nil
+	}
+	var notes []string
+	for r := range state.List(api.EnvoyConfigType, "") {
+		fate := "is withheld from the global"
+		if r.Source.Peer != "" {
+			fate = "stays as an earlier global left it, until it is deleted here"
+		}
+		notes = append(notes, fmt.Sprintf("%s %s: the link lacks the feature %s", r.Key, fate, feature))
+	}
+	return notes
+}
+
+// isStranded reports whether the global that a copy came from has given way to one that cannot delete it.
+func (z *zone) isStranded(copied *api.Resource) bool {
+	_, status := z.summary()
+	return status.Connected && reconcile.FeatureLackedFor(features.Of(status.Features...), copied.Type) != ""
 }
 
 // Adopt implements httpapi.Role. It releases what this zone holds; what the global holds is the global's to release.

@@ -82,6 +82,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	writer := &writes.Writer{Store: z.Store, Zone: z.name, Alone: route.isAlone(), AllowUnenforced: z.AllowUnenforced, OnDeleted: z.forgetProxy}
+	writer.IsStranded = z.isStranded
 	if err := z.prepareStore(ctx, writer); err != nil {
 		return err
 	}

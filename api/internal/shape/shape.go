@@ -46,7 +46,7 @@ type Shape struct {
 	Enum []string
 	// Min and Max bound an Integer to what its type can hold.
 	Min, Max int64
-	// Element is the shape of the values of a List or Map.
+	// Element is the shape of the values of a List or Map, and of the other members of an Open object.
 	Element *Shape
 	Fields  []Field
 }
@@ -65,6 +65,11 @@ type Field struct {
 // Custom is implemented by types that choose their own JSON form.
 type Custom interface {
 	ShapeKind() Kind
+}
+
+// Open is implemented by objects that take any member, besides the fields of a struct.
+type Open interface {
+	KnownFields() reflect.Type
 }
 
 // Field returns the member with that name or alias, or nil.
@@ -103,6 +108,9 @@ func ofType(t reflect.Type, enum []string) *Shape {
 	}
 	if custom, ok := reflect.TypeAssert[Custom](reflect.New(t)); ok {
 		return integerRange(&Shape{Kind: custom.ShapeKind()}, 32, true)
+	}
+	if open, ok := reflect.TypeAssert[Open](reflect.New(t)); ok {
+		return &Shape{Kind: Object, Fields: fieldsOf(open.KnownFields()), Element: &Shape{Kind: Free}}
 	}
 	switch t.Kind() {
 	case reflect.String:

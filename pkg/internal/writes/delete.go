@@ -44,10 +44,11 @@ func (w *Writer) Delete(ctx context.Context, key api.Key, options Options) (api.
 }
 
 func (w *Writer) doomedWith(tx store.Tx, key api.Key) ([]*api.Resource, error) {
-	if err := w.CheckOwnership(tx, key); err != nil {
+	existing := tx.Get(key)
+	stranded := existing != nil && w.IsStranded != nil && w.IsStranded(existing)
+	if err := w.CheckOwnership(tx, key); err != nil && !stranded {
 		return nil, refuse(key, NotOwned, "%v", err)
 	}
-	existing := tx.Get(key)
 	if existing == nil {
 		return nil, refuse(key, NotFound, "not found")
 	}

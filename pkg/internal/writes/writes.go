@@ -71,6 +71,8 @@ type Writer struct {
 	AllowUnenforced bool
 	// IsConnected reports on the global whether a zone has a link.
 	IsConnected func(zone string) bool
+	// IsStranded reports in a zone whether a copy's type no longer syncs, so that it may be deleted here. It may be nil.
+	IsStranded func(copied *api.Resource) bool
 	// BeforeApply and OnDeleted may be nil.
 	BeforeApply func(ctx context.Context)
 	OnDeleted   func(ctx context.Context, key api.Key)
