@@ -46,9 +46,6 @@ func (a *admission) run() Result {
 		a.admitDataplane(mesh)
 	case r.Type == api.MeshServiceType:
 		a.admitMeshService()
-	case r.Type == api.EnvoyConfigType:
-		a.admitPolicy(mesh)
-		a.admitEnvoyConfig()
 	case isPolicy:
 		a.admitPolicy(mesh)
 	}

@@ -7,11 +7,22 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/rawconfig"
+	"github.com/kds-mesh/kds/store"
 )
 
-// admitEnvoyConfig warns of what only the other resources show. It refuses none of
-// it: a later write may mend it, and until then the proxies keep what they have.
-func (a *admission) admitEnvoyConfig() {
+// warnOfEnvoyConfigs tells what only the other resources show, once all are written. It refuses
+// none of it: a later write may mend it, and until then the proxies keep what they have.
+func (w *Writer) warnOfEnvoyConfigs(tx store.Tx, written []Result) {
+	for i, result := range written {
+		if result.Key.Type == api.EnvoyConfigType {
+			a := &admission{Writer: w, tx: tx, resource: tx.Get(result.Key), warnings: result.Warnings}
+			a.warnOfEnvoyConfig()
+			written[i].Warnings = a.warnings
+		}
+	}
+}
+
+func (a *admission) warnOfEnvoyConfig() {
 	r := a.resource
 	config := compile(r)
 	if config == nil {
@@ -30,7 +41,7 @@ func (a *admission) admitEnvoyConfig() {
 		}
 	}
 	for other := range a.tx.List(api.EnvoyConfigType, r.Mesh) {
-		if other.Key != r.Key && !(a.here() == api.OriginGlobal && other.Source.Peer != "") && selectAlike(r, other) {
+		if other.Key != r.Key && selectAlike(r, other) {
 			a.warnOfClashes(config, other)
 		}
 	}

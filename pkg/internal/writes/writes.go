@@ -113,6 +113,7 @@ func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options O
 		if len(refused.Findings) > 0 {
 			return refused
 		}
+		w.warnOfEnvoyConfigs(tx, results)
 		defaults, err := w.addDefaults(tx, results)
 		if err != nil {
 			return err
