@@ -4,15 +4,17 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kds-mesh/kds/internal/envoyproto"
 )
 
-// hoist takes routes and certificates out of what holds them. An edit of one then
+// hoist takes routes, TCP proxies and certificates out of what holds them. An edit of one then
 // drains no listener, and Envoy watches the files of a certificate only if it came over SDS.
 func (c *compiler) hoist() {
 	for _, r := range c.Resources[envoyproto.Listener] {
@@ -56,6 +58,13 @@ func (c *compiler) hoistFrom(owner proto.Message, field, prefix string) {
 			if routes := m.GetRouteConfig(); routes != nil {
 				name := add(envoyproto.Route, "routes", routes, &routes.Name)
 				m.RouteSpecifier, changed = &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: name, ConfigSource: ads()}}, true
+			}
+		case *listenerv3.Filter:
+			if config := m.GetTypedConfig(); config.MessageIs(&tcpproxyv3.TcpProxy{}) {
+				extension := &corev3.TypedExtensionConfig{TypedConfig: config}
+				source := &corev3.ExtensionConfigSource{ConfigSource: ads(), TypeUrls: []string{config.GetTypeUrl()}}
+				m.Name = add(envoyproto.Extension, "tcp", extension, &extension.Name)
+				m.ConfigType, changed = &listenerv3.Filter_ConfigDiscovery{ConfigDiscovery: source}, true
 			}
 		case *tlsv3.CommonTlsContext:
 			for _, certificate := range m.GetTlsCertificates() {

@@ -24,7 +24,7 @@ import (
 const backendField = "backendRef"
 
 // Config is what one EnvoyConfig gives a proxy. Every config source in it is
-// ADS, and routes and certificates that were written in place stand apart.
+// ADS, and the routes, TCP proxies and certificates that were written in place stand apart.
 type Config struct {
 	// Resources holds each type's resources, in the order written.
 	Resources [envoyproto.TypeCount][]Resource

@@ -18,7 +18,9 @@ const (
 )
 
 // reservedPrefixes begin the names that kds gives to its own resources.
-func reservedPrefixes() []string { return []string{"kds_", "kds:", "tcp:", "http:", "http2:"} }
+func reservedPrefixes() []string {
+	return []string{"kds_", "kds:", "tcp:", "http:", "http2:", "identity:", "rsa-identity:", "trust:"}
+}
 
 func (c *compiler) checkNames(s section) {
 	first := map[string]string{}

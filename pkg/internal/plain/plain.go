@@ -14,6 +14,8 @@ type Proxy struct {
 	// Secrets and Identities are all that it may get over SDS.
 	Secrets    []Secret   `json:"secrets,omitempty"`
 	Identities []Identity `json:"identities,omitempty"`
+	// EnvoyConfigs are served beside the rest.
+	EnvoyConfigs []EnvoyConfig `json:"envoyConfigs,omitempty"`
 	// Problems says what was asked for and is left out, and why.
 	Problems []string `json:"problems,omitempty"`
 }

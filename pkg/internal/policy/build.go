@@ -32,6 +32,7 @@ func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
 	}
 	if key.Type == api.DataplaneType {
 		b.buildSidecar()
+		b.addEnvoyConfigs()
 	}
 	b.result.Clusters = slices.SortedFunc(maps.Values(b.clusters), func(a, b plain.Cluster) int {
 		return cmp.Compare(a.Destination.String(), b.Destination.String())

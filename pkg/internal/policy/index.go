@@ -64,12 +64,14 @@ type Index struct {
 	// terms holds the meshes that have, or have had, mTLS.
 	terms  map[string]identity.Terms
 	nobody []byte
+	// compiled holds the EnvoyConfigs that some proxy has needed since their last change.
+	compiled map[api.Key]*compiledConfig
 }
 
 // NewIndex returns an empty index.
 func NewIndex() *Index {
 	return &Index{
-		dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{},
+		dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{}, compiled: map[api.Key]*compiledConfig{},
 		protocols: map[Topic]map[plain.Protocol]int{}, terms: map[string]identity.Terms{},
 	}
 }
@@ -102,6 +104,7 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 				touch(topics...)
 			}
 		case api.Policy:
+			delete(x.compiled, r.Key)
 			touch(x.refile(old, current, policyTopics)...)
 		}
 	}

@@ -203,20 +203,23 @@ func (s *stream) rebuild(catalog *catalog) {
 	config, err := catalog.encoder.Config(proxy)
 	if err != nil {
 		s.log.Error("cannot build the configuration; the proxy keeps its last", "error", err)
-		s.status.BuildError, config = err.Error(), s.lastWithSecrets(proxy.Secrets)
+		s.status.BuildError, config = err.Error(), s.lastWithSecrets(proxy)
 	}
 	s.target = config
 }
 
 // lastWithSecrets returns the last config that there was, or nil, with its secrets brought up to date.
-func (s *stream) lastWithSecrets(secrets []plain.Secret) *envoy.Config {
+func (s *stream) lastWithSecrets(proxy *plain.Proxy) *envoy.Config {
 	last := cmp.Or(s.target, s.machine.good)
 	if last == nil {
 		return nil
 	}
 	config := *last
 	config[sds] = maps.Clone(last[sds])
-	for _, secret := range secrets {
+	for _, resource := range s.server.catalog.encoder.RawSecrets(proxy) {
+		config[sds][resource.Name] = resource
+	}
+	for _, secret := range proxy.Secrets {
 		if resource, err := s.server.catalog.encoder.Secret(secret); err == nil {
 			config[sds][secret.Name] = resource
 		}

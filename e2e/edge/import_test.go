@@ -1,0 +1,36 @@
+package edge_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/kds-mesh/kds/e2e/internal/testbed"
+)
+
+var _ = Describe("an imported file", func() {
+	It("does what it did in Envoy, with the extensions that kds does not link too", func() {
+		port, greeting := bed.Port(), bed.Port()
+		unlinked := `{name: mark, typed_config: {"@type": ` + extensions + `filters.http.cdn_loop.v3.CdnLoopConfig, cdn_id: edge.example, max_allowed_occurrences: 1}}`
+		file := testbed.File("edge.yaml", fmt.Sprintf(`static_resources: {%s, %s}`,
+			list("listeners", listener("http", port, httpTo("shop", unlinked)), listener("hello", greeting, filter("direct_response.v3.Config", `response: {inline_string: hello}`))),
+			list("clusters", staticCluster("shop", testbed.StartBackend("shop").Port))))
+		bed.Run("", bed.EnvoyPath, "--mode", "validate", "-c", file).OK()
+		imported := bed.Run("", "kdsctl", "import", file)
+		Expect(imported.Stderr).To(ContainSubstring("kds does not know the type envoy.extensions.filters.http.cdn_loop.v3.CdnLoopConfig"))
+
+		startSite(bed.Zone("east"), "delta").serve(imported.OK())
+		Eventually(answerAt(port)).Should(HaveField("Header", HaveKeyWithValue("Cdn-Loop", ConsistOf("edge.example"))))
+		Eventually(func() ([]byte, error) {
+			connection, err := net.Dial("tcp", testbed.Loopback(greeting))
+			if err != nil {
+				return nil, err
+			}
+			defer connection.Close()
+			return io.ReadAll(connection)
+		}).Should(BeEquivalentTo("hello"))
+	})
+})
