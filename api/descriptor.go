@@ -102,6 +102,7 @@ func NewTypes() *Types {
 		configDescriptor(),
 		globalSecretDescriptor(),
 		secretDescriptor(),
+		meshPhaseDescriptor(),
 		zoneIngressDescriptor(),
 		zoneEgressDescriptor(),
 		workloadDescriptor(),

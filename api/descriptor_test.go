@@ -40,7 +40,7 @@ var _ = Describe("the table of types", func() {
 		}
 		Expect(found).To(ConsistOf(want))
 	},
-		Entry("down", api.FlowDown, api.MeshType, api.SecretType, api.GlobalSecretType, api.ConfigType, api.MeshMultiZoneServiceType),
+		Entry("down", api.FlowDown, api.MeshType, api.SecretType, api.GlobalSecretType, api.ConfigType, api.MeshMultiZoneServiceType, api.MeshPhaseType),
 		Entry("up", api.FlowUp, api.DataplaneType, api.ZoneEgressType, api.WorkloadType,
 			api.DataplaneInsightType, api.ZoneIngressInsightType, api.ZoneEgressInsightType),
 		Entry("up and across", api.FlowUp|api.FlowAcross, api.ZoneIngressType, api.MeshServiceType, api.MeshZoneAddressType),

@@ -36,6 +36,10 @@ const (
 	// EnvoyConfig: resources of that type sync. Without it, neither end asks for
 	// or answers for the type, and each keeps what it has.
 	EnvoyConfig = "kds-envoy-config"
+	// Watermark: the zone reports how far its proxies are, and follows the global
+	// through the phases of a change of mTLS. It needs Batches. Without it, the
+	// zone's proxies are unknown, and a phase halts for them.
+	Watermark = "kds-watermark"
 )
 
 // Features is a set of feature names. The zero value is empty.
@@ -52,7 +56,7 @@ func Of(names ...string) Features {
 
 // Supported returns the features of this release.
 func Supported() Features {
-	return Of(HashSuffix, ZonePingHealth, ProducerPolicyFlow, OptionalTopLevelTargetRef, HostnameGeneratorMultiZoneSelector, ZoneToken, Batches, EnvoyConfig)
+	return Of(HashSuffix, ZonePingHealth, ProducerPolicyFlow, OptionalTopLevelTargetRef, HostnameGeneratorMultiZoneSelector, ZoneToken, Batches, EnvoyConfig, Watermark)
 }
 
 // HasFeature reports whether the set holds the feature.
@@ -65,6 +69,9 @@ func (f Features) Negotiate(announced ...string) Features {
 		if f[name] {
 			shared[name] = true
 		}
+	}
+	if !shared[Batches] {
+		delete(shared, Watermark)
 	}
 	return shared
 }

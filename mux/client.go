@@ -33,6 +33,8 @@ type ClientConfig struct {
 	Dial Dialer
 	// Admin may be nil: the global then cannot fetch proxies' admin output.
 	Admin AdminHandler
+	// Track may be nil: the global then never learns that a revision is live.
+	Track Tracker
 	// Advise may be nil. Given why no link came up, it returns what the operator can do, or "".
 	Advise func(reason string) string
 }
@@ -54,6 +56,7 @@ func NewClient(config ClientConfig) *Client {
 		config: config, end: newEnd(config.Config, config.Zone, api.FlowUp, api.FlowDown|api.FlowAcross),
 		last: Status{Peer: reconcile.GlobalPeer, Since: time.Now()},
 	}
+	c.end.track = config.Track
 	c.end.exportLinks(func() []Status { return []Status{c.Status()} })
 	return c
 }

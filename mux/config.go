@@ -20,6 +20,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/broadcast"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -86,6 +87,9 @@ type end struct {
 	nodeID          string
 	sends, receives api.Flow
 	metrics         *metrics
+	// track is nil on the global.
+	track   Tracker
+	changed broadcast.Signal
 }
 
 func newEnd(config Config, nodeID string, sends, receives api.Flow) *end {

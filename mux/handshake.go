@@ -3,6 +3,7 @@ package mux
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/grpc/metadata"
@@ -72,7 +73,7 @@ func (l *link) learn(node *corev3.Node) features.Features {
 	announced := l.peer.Features.Names()
 	for _, name := range fields[features.MetadataKey].GetListValue().GetValues() {
 		// These change how both streams open, so only gRPC metadata can announce them.
-		if name.GetStringValue() != features.Batches && name.GetStringValue() != features.EnvoyConfig {
+		if !slices.Contains([]string{features.Batches, features.EnvoyConfig, features.Watermark}, name.GetStringValue()) {
 			announced = append(announced, name.GetStringValue())
 		}
 	}

@@ -60,6 +60,7 @@ func (l *link) carries(d *api.Descriptor, direction api.Flow) bool {
 }
 
 func (l *link) update(change func(*Status)) {
+	defer l.end.changed.Notify()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change(&l.status)

@@ -36,12 +36,12 @@ type batchMark struct {
 	More bool `json:"more,omitempty"`
 }
 
-func encodeMark[M resumeMark | batchMark](mark M) string {
+func encodeMark[M resumeMark | batchMark | Watermark](mark M) string {
 	encoded, _ := json.Marshal(mark) //nolint:errchkjson // strings, numbers and lists always encode
 	return string(encoded)
 }
 
-func decodeMark[M resumeMark | batchMark](text string) (M, error) {
+func decodeMark[M resumeMark | batchMark | Watermark](text string) (M, error) {
 	var mark M
 	if err := json.Unmarshal([]byte(text), &mark); err != nil {
 		return mark, fmt.Errorf("the peer sent a malformed mark: %w", err)

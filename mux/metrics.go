@@ -17,12 +17,12 @@ const (
 
 // metrics have no label per peer, so their number does not grow with the zones.
 type metrics struct {
-	generation       *prometheus.HistogramVec
-	generationErrors prometheus.Counter
-	sync             prometheus.Histogram
-	resources, nacks *prometheus.CounterVec
-	drift            prometheus.Counter
-	links, refusals  prometheus.Counter
+	generation        *prometheus.HistogramVec
+	generationErrors  prometheus.Counter
+	sync              prometheus.Histogram
+	resources, nacks  *prometheus.CounterVec
+	drift, watermarks prometheus.Counter
+	links, refusals   prometheus.Counter
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -40,10 +40,11 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		}),
 		resources: factory.NewCounterVec(prometheus.CounterOpts{Name: "kds_resources_total", Help: "Items and removals carried over KDS."},
 			[]string{"direction", "type"}),
-		nacks:    factory.NewCounterVec(prometheus.CounterOpts{Name: "kds_nacks_total", Help: "NACKs over KDS."}, []string{"direction"}),
-		drift:    counter("kds_drift_total", "Resources that a refresh found to differ, and repaired."),
-		links:    counter("kds_links_total", "Links that came up."),
-		refusals: counter("kds_refused_streams_total", "Streams refused for their name, version or credentials."),
+		nacks:      factory.NewCounterVec(prometheus.CounterOpts{Name: "kds_nacks_total", Help: "NACKs over KDS."}, []string{"direction"}),
+		drift:      counter("kds_drift_total", "Resources that a refresh found to differ, and repaired."),
+		watermarks: counter("kds_watermarks_total", "Watermarks that zones have reported."),
+		links:      counter("kds_links_total", "Links that came up."),
+		refusals:   counter("kds_refused_streams_total", "Streams refused for their name, version or credentials."),
 	}
 	m.nacks.WithLabelValues(sent)
 	m.nacks.WithLabelValues(received)

@@ -39,6 +39,9 @@ var _ = Describe("Negotiation", func() {
 		g, z := newGlobal(), newZone("east")
 		g.Features, z.Features = supportedBut(globalLacks...), supportedBut(zoneLacks...)
 		shared := supportedBut(slices.Concat(globalLacks, zoneLacks)...)
+		if !shared.HasFeature(features.Batches) {
+			delete(shared, features.Watermark)
+		}
 		producer := timeout("producer", 1)
 		producer.Source.Peer, producer.Labels = "west", map[string]string{api.ZoneLabel: "west", api.PolicyRoleLabel: api.RoleProducer}
 		g.put(timeout("slow", 1), producer,

@@ -37,7 +37,9 @@ type receiver struct {
 	rejected            map[reconcile.ItemID]reconcile.Rejection
 	introduced          bool
 	// gathered fires when first answers have waited long enough.
-	gathered <-chan time.Time
+	gathered    <-chan time.Time
+	tracking    tracking
+	hasReported bool
 }
 
 // inbox gathers the responses of one batch.
@@ -60,6 +62,7 @@ func runReceiver(l *link, stream receiverStream) error {
 		retired: map[api.Type]map[string]bool{}, rejected: map[reconcile.ItemID]reconcile.Rejection{},
 	}
 	defer r.watchdog.rest()
+	defer r.tracking.stop()
 	responses := receiveAll(l, stream.Recv)
 	if err := r.open(); err != nil {
 		return l.sendError(err)
@@ -75,6 +78,9 @@ func runReceiver(l *link, stream receiverStream) error {
 			err = r.handle(message)
 		case <-r.gathered:
 			err = r.commitGathered()
+		case watermark := <-r.tracking.watermarks:
+			r.watchdog.arm()
+			err = r.report(watermark)
 		}
 		if err != nil {
 			return l.sendError(err)

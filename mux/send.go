@@ -100,6 +100,9 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 		mark.Cursor, mark.Digest, mark.Ties = delta.Cursor, delta.Digest, delta.Ties
 		chunks.addMark(mark)
 	}
+	if !l.insights {
+		s.lastSent = max(s.lastSent, delta.Cursor.Revision)
+	}
 	s.watchdog.arm()
 	for i, r := range chunks.responses {
 		if !batches || i == len(chunks.responses)-1 {

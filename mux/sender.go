@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -31,6 +32,9 @@ type sender struct {
 	nonce      uint64
 	// lanesChanged is set when the status has more to learn than progress.
 	lanesChanged bool
+	// watermark is the zone's last, and lastSent the revision of the last batch of resources.
+	watermark Watermark
+	lastSent  api.Revision
 }
 
 // opening is how a peer begins a lane.
@@ -110,6 +114,9 @@ func (s *sender) handle(r *request) error {
 	s.link.update(func(status *Status) { status.LastProgress = time.Now() })
 	if s.peer == nil {
 		s.peer = &reconcile.Peer{Name: s.link.peer.Name, Features: s.link.learn(r.GetNode())}
+	}
+	if r.GetTypeUrl() == watermarkField && s.link.peer.Features.HasFeature(features.Watermark) {
+		return s.takeWatermark(r)
 	}
 	typ := api.Type(r.GetTypeUrl())
 	if r.GetResponseNonce() != "" {
@@ -203,6 +210,7 @@ func (s *sender) publish() {
 				status.Synced, status.Acknowledged = true, lane.acknowledged
 			}
 		}
+		status.Watermark = s.currentWatermark(status.Acknowledged)
 		if !s.lanesChanged {
 			return
 		}

@@ -33,6 +33,8 @@ type Status struct {
 	// concerns it. It is meaningful once Synced is set.
 	Acknowledged api.Revision
 	Synced       bool
+	// Watermark is how far a zone with features.Watermark has said that its proxies are. It holds only while it is connected.
+	Watermark Watermark
 	// Received is set once the peer's first answer is stored.
 	Received bool
 	// RejectedByPeer is what the peer did not take, and RejectedHere what this process did not.

@@ -37,6 +37,11 @@ func (r *receiver) commit(in *inbox) error {
 	case !rejected:
 		return err
 	}
+	if in == r.resources {
+		if err := r.track(batch, nack); err != nil {
+			return err
+		}
+	}
 	r.noteRejections(in, batch, nack)
 	for _, message := range owed {
 		if err := r.answer(message, nack); err != nil {

@@ -48,10 +48,14 @@ func WithheldBecause(state store.Reader, zone Peer, r *api.Resource) string {
 
 // FeatureLackedFor returns the feature that a link lacks to carry a type of kds's own, or "".
 func FeatureLackedFor(has features.Features, typ api.Type) string {
-	if typ == api.EnvoyConfigType && !has.HasFeature(features.EnvoyConfig) {
+	switch {
+	case typ == api.EnvoyConfigType && !has.HasFeature(features.EnvoyConfig):
 		return features.EnvoyConfig
+	case typ == api.MeshPhaseType && !has.HasFeature(features.Watermark):
+		return features.Watermark
+	default:
+		return ""
 	}
-	return ""
 }
 
 func missingFeature(has features.Features, r *api.Resource) string {

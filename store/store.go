@@ -104,6 +104,8 @@ type Tx interface {
 	// Put creates or replaces a resource, and takes over its labels and spec. A
 	// Version other than 0 must be the stored one, or the error is ErrConflict.
 	Put(resource *api.Resource) (Outcome, error)
+	// Touch gives a resource a new Version and changes nothing else, so that readers of the feed look at it again.
+	Touch(key api.Key)
 	// Delete removes a resource and reports whether it was there.
 	Delete(key api.Key) bool
 	// SetRecord stores a small value of the process itself, such as a peer's

@@ -43,8 +43,9 @@ func (c *Client) AwaitProxy(ctx context.Context, proxy api.Key, revision api.Rev
 	})
 }
 
-// ProxiesBehind waits up to timeout until a zone's connected proxies have
-// acknowledged one of its revisions, and returns those that have not.
+// ProxiesBehind waits up to timeout until a revision of the server is live, and returns
+// who is behind. A zone answers for its connected proxies. The global answers for all
+// that should be connected, and lists a whole zone as an entry without a name.
 func (c *Client) ProxiesBehind(ctx context.Context, revision api.Revision, timeout time.Duration) ([]rest.Proxy, error) {
 	list, err := fetch[rest.Items[rest.Proxy]](ctx, c, call{
 		method: http.MethodGet, path: fmt.Sprintf("/_revisions/%d/behind", revision), query: url.Values{"timeout": {timeout.String()}},

@@ -31,7 +31,7 @@ func newKdsctl() *cobra.Command {
 	c := &ctl{types: api.NewTypes()}
 	root := newRoot("kdsctl", "Manage the resources, zones, proxies and tokens of kds",
 		c.applyCommand(), c.validateCommand(), c.getCommand(), c.deleteCommand(), c.importCommand(),
-		c.zoneCommand(), c.proxyCommand(), c.tokenCommand(), c.caCommand(), c.contextCommand(), c.versionCommand(), newDemoCommand())
+		c.zoneCommand(), c.proxyCommand(), c.mtlsCommand(), c.tokenCommand(), c.caCommand(), c.contextCommand(), c.versionCommand(), newDemoCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.target.API, "api", "", "`URL` of a global's or a zone's API (default that of the context, or "+defaultAPI+")")
 	flags.StringVar(&c.target.Token, "token", "", "user `token`; other users of this machine can see a flag, but not KDS_TOKEN")

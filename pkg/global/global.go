@@ -17,8 +17,10 @@ import (
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
+	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/process"
+	"github.com/kds-mesh/kds/pkg/internal/watermark"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -51,10 +53,11 @@ type base = process.Process
 
 type global struct {
 	*base
-	config   Config
-	listener net.Listener
-	links    *mux.Server
-	writer   *writes.Writer
+	config    Config
+	listener  net.Listener
+	links     *mux.Server
+	writer    *writes.Writer
+	watermark *watermark.Global
 	// departures wakes the expiry of zones.
 	departures chan struct{}
 }
@@ -74,6 +77,8 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	g.links = mux.NewServer(g.serverConfig())
 	g.writer = &writes.Writer{Store: g.Store, AllowUnenforced: g.AllowUnenforced, IsConnected: g.isConnected, OnDeleted: g.forgetZone}
+	g.watermark = &watermark.Global{Store: g.Store, Links: g.links}
+	g.writer.Phases = identity.NewDriver(identity.Config{Store: g.Store, Gate: g.watermark, Logger: g.Logger})
 	if err := g.prepareStore(ctx); err != nil {
 		return err
 	}
@@ -85,7 +90,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.OnReady != nil {
 		config.OnReady(addresses)
 	}
-	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) }, g.expireZones)
+	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) }, g.expireZones, g.writer.Phases.Run)
 }
 
 func checkCAFile(config Config) error {
@@ -100,8 +105,12 @@ func checkCAFile(config Config) error {
 }
 
 func (g *global) serverConfig() mux.ServerConfig {
+	if g.Mapper == nil {
+		g.Mapper = reconcile.GlobalResourceMapper(g.Store.Snapshot().Types())
+	}
+	g.Mapper = reconcile.CompositeResourceMapper(identity.FormerTLSMapper(g.Store), g.Mapper)
 	config := mux.ServerConfig{
-		Config:    g.LinkConfig(reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(g.Store.Snapshot().Types()), reconcile.GlobalSyncCallback(g.Store)),
+		Config:    g.LinkConfig(reconcile.GlobalProvidedFilter, g.Mapper, reconcile.GlobalSyncCallback(g.Store)),
 		OnConnect: g.registerZone, OnDisconnect: g.noteDeparture,
 	}
 	if !g.Insecure {

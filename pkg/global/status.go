@@ -73,7 +73,7 @@ func (g *global) withheld(state store.Snapshot, status mux.Status) []rest.Verdic
 	var verdicts []rest.Verdict
 	for _, d := range state.Types().All() {
 		for r := range state.List(d.Type, "") {
-			if !reconcile.IsMeantForZone(state, zone.Name, r) {
+			if d.Type == api.MeshPhaseType || !reconcile.IsMeantForZone(state, zone.Name, r) {
 				continue
 			}
 			reason := reconcile.WithheldBecause(state, zone, r)
@@ -130,8 +130,12 @@ func (g *global) AwaitProxy(context.Context, api.Key, api.Revision) (rest.Proxy,
 }
 
 // ProxiesBehind implements httpapi.Role.
-func (g *global) ProxiesBehind(context.Context, api.Revision) ([]rest.Proxy, error) {
-	return nil, errAskTheZone
+func (g *global) ProxiesBehind(ctx context.Context, revision api.Revision) ([]rest.Proxy, error) {
+	var proxies []rest.Proxy
+	for _, laggard := range g.watermark.Wait(ctx, revision, "") {
+		proxies = append(proxies, laggard.Proxy())
+	}
+	return proxies, nil
 }
 
 // AdminOutput implements httpapi.Role.

@@ -72,14 +72,18 @@ func (z *zone) describe(status xds.ProxyStatus) rest.Proxy {
 
 // ProxiesBehind implements httpapi.Role.
 func (z *zone) ProxiesBehind(ctx context.Context, revision api.Revision) ([]rest.Proxy, error) {
+	revision, missing := z.watermark.Derive(ctx, revision)
 	behind, err := z.proxies.WaitLive(ctx, revision)
-	if err != nil && len(behind) == 0 {
+	if err != nil && len(behind)+len(missing) == 0 {
 		// An empty list would say that the revision is live.
 		return nil, errors.New("the zone has not yet worked out whom the revision concerns; ask again")
 	}
 	var proxies []rest.Proxy
 	for _, status := range behind {
 		proxies = append(proxies, z.describe(status))
+	}
+	for _, laggard := range missing {
+		proxies = append(proxies, laggard.Proxy())
 	}
 	return proxies, nil
 }

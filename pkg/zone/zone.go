@@ -14,6 +14,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/process"
 	"github.com/kds-mesh/kds/pkg/internal/services"
+	"github.com/kds-mesh/kds/pkg/internal/watermark"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/pkg/internal/xds"
 	"github.com/kds-mesh/kds/reconcile"
@@ -45,6 +46,8 @@ type Config struct {
 	ClusterLinger time.Duration
 	// ServiceGrace is how long a port of a generated MeshService outlives its last Dataplane.
 	ServiceGrace time.Duration
+	// MutualTLSSoak is how long a phase of a change of mTLS lasts after the last proxy has acknowledged it.
+	MutualTLSSoak time.Duration
 	// OnReady, if set, gets the addresses once they take connections.
 	OnReady func(Addresses)
 }
@@ -59,9 +62,10 @@ type base = process.Process
 
 type zone struct {
 	*base
-	name     string
-	listener net.Listener
-	proxies  *xds.Server
+	name      string
+	listener  net.Listener
+	proxies   *xds.Server
+	watermark *watermark.Zone
 	// link is nil for a zone that runs alone.
 	link *mux.Client
 }
@@ -116,16 +120,18 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 		TLS: z.portTLS(), Authenticate: z.authenticateProxy, OnRefusal: z.auditRefusal,
 		OnConnection: z.recordConnection, Logger: z.Logger, Registerer: z.Metrics,
 	})
+	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
+	writer.Phases = z.assemblePhases(config, &generator.Progress)
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) },
-		services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger).Run,
+		generator.Run, writer.Phases.Run,
 	}
 	if route.isAlone() {
 		return tasks
 	}
 	z.link = mux.NewClient(mux.ClientConfig{
-		Config: z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.warningOfUnenforced(reconcile.ZoneSyncCallback(z.Store))),
-		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise,
+		Config: z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.forgettingPhases(z.warningOfUnenforced(reconcile.ZoneSyncCallback(z.Store)))),
+		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
 	})
 	writer.BeforeApply = z.awaitFirstSync
 	return append(tasks, z.link.Run)

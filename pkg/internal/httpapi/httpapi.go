@@ -83,6 +83,7 @@ func New(config Config) (http.Handler, error) {
 	}
 	s.addProcessRoutes()
 	s.addStatusRoutes()
+	s.addMutualTLSRoutes()
 	s.addTokenRoutes()
 	s.addOverviewRoutes()
 	return s, s.addResourceRoutes()

@@ -17,8 +17,8 @@ import (
 
 type none struct{}
 
-// identity is the answer of /who-am-i.
-type identity struct {
+// whoAmI is the answer of /who-am-i.
+type whoAmI struct {
 	Name   string   `json:"name"`
 	Groups []string `json:"groups"`
 }
@@ -39,8 +39,8 @@ func (s *server) addProcessRoutes() {
 			return &body[rest.Process]{process}, nil
 		})
 	register(s, route{method: http.MethodGet, path: "/who-am-i", summary: "The caller's name and role", access: reader},
-		func(ctx context.Context, _ *none) (*body[identity], error) {
-			return &body[identity]{identity{callerOf(ctx).Name, []string{string(callerOf(ctx).Role)}}}, nil
+		func(ctx context.Context, _ *none) (*body[whoAmI], error) {
+			return &body[whoAmI]{whoAmI{callerOf(ctx).Name, []string{string(callerOf(ctx).Role)}}}, nil
 		})
 	register(s, route{method: http.MethodGet, path: "/_resources", summary: "The types and their paths", access: reader},
 		func(context.Context, *none) (*body[typeList], error) { return &body[typeList]{s.typeList()}, nil })

@@ -51,7 +51,7 @@ func (s *server) addStatusRoutes() {
 	register(s, route{method: http.MethodGet, path: "/_proxies/{type}/{name}", access: reader,
 		summary: "Wait for one of a zone's proxies to acknowledge or reject a revision, and give its state"}, s.proxy)
 	register(s, route{method: http.MethodGet, path: "/_revisions/{revision}/behind", access: reader,
-		summary: "Wait for a zone's connected proxies to acknowledge a revision, and list those that have not"}, s.behind)
+		summary: "Wait for proxies to acknowledge a revision, and list those that have not. The global lists zones too"}, s.behind)
 }
 
 func (s *server) link(_ context.Context, in *linkInput) (*body[rest.Link], error) {

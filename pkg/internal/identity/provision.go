@@ -95,6 +95,11 @@ func signingKey(mesh string) api.Key {
 	return secretKey(mesh, "dataplane-token-signing-key-"+mesh+"-1")
 }
 
+// ComesWithMesh reports whether a resource is one that a mesh gets without its author asking.
+func ComesWithMesh(key api.Key) bool {
+	return key.Type == api.MeshPhaseType || key == signingKey(key.Mesh)
+}
+
 // MissingSigningKey returns a Secret with which Kuma signs and checks a mesh's dataplane tokens, unless the mesh has one.
 func (s *Supplies) MissingSigningKey(state store.Reader, mesh string) ([]*api.Resource, error) {
 	first := signingKey(mesh)

@@ -1,9 +1,16 @@
-// Package identity decides what mutual TLS a mesh's proxies speak: it makes and
-// reads the mesh's CA, and signs their certificates.
+// Package identity decides what mutual TLS a mesh's proxies speak. It makes and
+// reads the mesh's CA, signs their certificates, and takes each change in phases.
+//
+// Proxies one phase apart can talk, and a phase begins only when every proxy has
+// confirmed the one before. A [Driver] does that at two levels. The global moves
+// towards the Mesh and waits for all zones. A zone moves towards the global, or
+// towards the Mesh if it has no global that knows phases, and waits for its own
+// proxies. Each keeps its place in an [api.MeshPhase], so a restart loses nothing.
 package identity
 
 import (
 	"bytes"
+	"strings"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -52,31 +59,82 @@ func (t Terms) Equal(other Terms) bool {
 }
 
 // Types returns the types whose change may change what InEffect says of their mesh.
-func Types() []api.Type { return []api.Type{api.MeshType, api.SecretType} }
+func Types() []api.Type { return []api.Type{api.MeshType, api.SecretType, api.MeshPhaseType} }
 
 // InEffect returns what this zone's proxies of a mesh are to do now.
 func InEffect(state store.Reader, mesh string) Terms {
-	return asWritten(state, mesh)
+	own := phaseOf(state, mesh, api.ZonePhaseName)
+	var terms api.TLSTerms
+	switch {
+	case own != nil:
+		terms = own.Terms
+	case !isKnown(state, mesh): // a new mesh has no traffic to spare, and must not start in plaintext
+		terms = zoneTarget(state, mesh, Files{})
+	}
+	return Terms{
+		Stage: Stage(terms.Stage), Permissive: terms.Permissive, WasOn: own != nil || isOn(terms), Issuer: issuerOf(terms),
+		Roots: []byte(strings.Join(terms.Roots, "")), Lifetime: terms.Lifetime.Or(DefaultLifetime), Problem: terms.Problem,
+	}
+}
+
+func issuerOf(terms api.TLSTerms) Authority {
+	if terms.Cert == "" {
+		return Authority{}
+	}
+	return Authority{Cert: []byte(terms.Cert), Key: []byte(terms.Key)}
 }
 
 func meshKey(mesh string) api.Key { return api.Key{Type: api.MeshType, Name: mesh} }
 
+func phaseKey(mesh, name string) api.Key {
+	return api.Key{Type: api.MeshPhaseType, Mesh: mesh, Name: name}
+}
+
+func phaseOf(state store.Reader, mesh, name string) *api.MeshPhase {
+	if stored := state.Get(phaseKey(mesh, name)); stored != nil {
+		return stored.Spec.(*api.MeshPhase)
+	}
+	return nil
+}
+
+// A zone notes each mesh that it has served in a record, which makes no revision.
+func knownRecord(mesh string) string { return "mesh/" + mesh }
+
+func isKnown(state store.Reader, mesh string) bool { return state.Record(knownRecord(mesh)) != nil }
+
+// followed returns the global's phase, if it belongs to the Mesh and Secrets that
+// this zone holds. It does not while the global's versions of those await adoption.
+func followed(state store.Reader, mesh string) *api.MeshPhase {
+	globals, written := phaseOf(state, mesh, api.GlobalPhaseName), state.Get(meshKey(mesh))
+	if globals == nil || written == nil || written.Source.Peer == "" || globals.Written != digestOf(showable(state, written)) {
+		return nil
+	}
+	return globals
+}
+
+func zoneTarget(state store.Reader, mesh string, files Files) api.TLSTerms {
+	if globals := followed(state, mesh); globals != nil {
+		return globals.Terms
+	}
+	return asWritten(state, mesh, files)
+}
+
 // asWritten is what the Mesh asks for in the end.
-func asWritten(state store.Reader, mesh string) Terms {
+func asWritten(state store.Reader, mesh string, files Files) api.TLSTerms {
 	backend, _ := enabledBackend(state.Get(meshKey(mesh)))
 	if backend == nil {
-		return Terms{Lifetime: DefaultLifetime}
+		return api.TLSTerms{}
 	}
-	terms := Terms{
-		Stage: Enforced, WasOn: true, Permissive: backend.GetMode() == meshpb.CertificateAuthority_PERMISSIVE,
-		Lifetime: api.Lifetime(backend.GetDpCert().GetRotation().GetExpiration(), DefaultLifetime),
+	terms := api.TLSTerms{
+		Stage: int(Enforced), Permissive: backend.GetMode() == meshpb.CertificateAuthority_PERMISSIVE,
+		Lifetime: api.Duration(api.Lifetime(backend.GetDpCert().GetRotation().GetExpiration(), DefaultLifetime).String()),
 	}
-	issuer, problem := load(state, mesh, backend, Files{})
+	issuer, problem := load(state, mesh, backend, files)
 	if problem != nil {
 		terms.Problem = problem.String()
 		return terms
 	}
-	terms.Issuer, terms.Roots = issuer, issuer.Cert
+	terms.Cert, terms.Key, terms.Roots = string(issuer.Cert), string(issuer.Key), []string{string(issuer.Cert)}
 	return terms
 }
 

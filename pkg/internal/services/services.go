@@ -13,6 +13,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -20,6 +21,9 @@ const retryDelay = time.Second
 
 // Controller is run by one goroutine.
 type Controller struct {
+	// Progress is how far it has come. Others may read it.
+	Progress progress.Mark
+
 	store store.Store
 	zone  string
 	// grace is how long a port of a generated service outlives its last Dataplane, so that
@@ -132,11 +136,14 @@ func (c *Controller) reconcile(ctx context.Context) error {
 			changes[key] = wanted
 		}
 	}
+	var wrote api.Revision
 	if len(changes) > 0 {
-		if _, err := c.store.Update(ctx, func(tx store.Tx) error { return c.write(tx, changes) }); err != nil {
+		var err error
+		if wrote, err = c.store.Update(ctx, func(tx store.Tx) error { return c.write(tx, changes) }); err != nil {
 			return err
 		}
 	}
+	c.Progress.Advance(c.state.Cursor().Revision, wrote)
 	c.dirty = map[api.Key]bool{}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -21,13 +22,16 @@ func (w *Writer) Delete(ctx context.Context, key api.Key, options Options) (api.
 		}
 		results = nil
 		for _, resource := range doomed {
-			if options.Authorize != nil {
+			// What every mesh is given unasked must not keep its writer from deleting it.
+			if options.Authorize != nil && (resource.Key == key || !identity.ComesWithMesh(resource.Key)) {
 				if err := options.Authorize(resource); err != nil {
 					return refuse(resource.Key, Forbidden, "%v", err)
 				}
 			}
 			tx.Delete(resource.Key)
-			results = append(results, Result{Key: resource.Key, Outcome: Deleted})
+			if resource.Type != api.MeshPhaseType {
+				results = append(results, Result{Key: resource.Key, Outcome: Deleted})
+			}
 		}
 		if key.Type == api.ZoneType {
 			reconcile.Forget(tx, key.Name)
@@ -62,8 +66,11 @@ func (w *Writer) doomedWith(tx store.Tx, key api.Key) ([]*api.Resource, error) {
 			doomed = append(doomed, sent)
 		}
 	case api.SecretType:
-		if mesh := tx.Get(api.Key{Type: api.MeshType, Name: key.Mesh}); holdsCA(mesh, key) {
+		if holdsCA(meshOf(tx, key), key) {
 			return nil, refuse(key, Invalid, "it holds the CA of mesh %s; give the mesh another backend first", key.Mesh)
+		}
+		if identity.IsShown(tx, key) {
+			return nil, refuse(key, Invalid, "it holds the former CA of mesh %s, which is still in use; see `kdsctl mtls status`", key.Mesh)
 		}
 	case api.MeshType:
 		for dataplane := range tx.List(api.DataplaneType, key.Name) {

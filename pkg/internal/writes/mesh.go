@@ -80,13 +80,38 @@ func (w *Writer) secure(tx store.Tx, before store.Reader, written []Result, supp
 		}
 	}
 	warnOfBrokenCAs(tx, written, supplies)
-	return made, nil
+	return made, w.beginPhases(tx, written, supplies)
+}
+
+func (w *Writer) beginPhases(tx store.Tx, written []Result, supplies *identity.Supplies) error {
+	if w.Phases == nil {
+		return nil
+	}
+	// isNew has an entry for each mesh whose mTLS may have changed.
+	isNew := map[string]bool{}
+	for _, result := range written {
+		if result.Key.Type == api.MeshType {
+			isNew[result.Key.Name] = result.Outcome == store.Created
+		} else if _, listed := isNew[result.Key.Mesh]; !listed && holdsCA(meshOf(tx, result.Key), result.Key) {
+			isNew[result.Key.Mesh] = false
+		}
+	}
+	for mesh := range isNew {
+		if err := w.Phases.Begin(tx, mesh, isNew[mesh], supplies.Files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func meshOf(state store.Reader, key api.Key) *api.Resource {
+	return state.Get(api.Key{Type: api.MeshType, Name: key.Mesh})
 }
 
 // warnOfBrokenCAs does not refuse, so that a certificate and its key can be replaced one after the other.
 func warnOfBrokenCAs(state store.Reader, written []Result, supplies *identity.Supplies) {
 	for i, result := range written {
-		if mesh := state.Get(api.Key{Type: api.MeshType, Name: result.Key.Mesh}); holdsCA(mesh, result.Key) {
+		if mesh := meshOf(state, result.Key); holdsCA(mesh, result.Key) {
 			if problem := supplies.Check(state, mesh); problem != nil {
 				written[i].Warnings = append(written[i].Warnings, api.Problem{Field: "data", Severity: api.Warning,
 					Reason: "the mesh keeps its present CA until this is mended: " + problem.String()})

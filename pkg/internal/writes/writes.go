@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -73,7 +74,8 @@ type Writer struct {
 	IsConnected func(zone string) bool
 	// IsStranded reports in a zone whether a copy's type no longer syncs, so that it may be deleted here. It may be nil.
 	IsStranded func(copied *api.Resource) bool
-	// BeforeApply and OnDeleted may be nil.
+	// Phases, BeforeApply and OnDeleted may be nil.
+	Phases      *identity.Driver
 	BeforeApply func(ctx context.Context)
 	OnDeleted   func(ctx context.Context, key api.Key)
 }
@@ -165,6 +167,8 @@ func (w *Writer) CheckOwnership(state store.Reader, key api.Key) error {
 	switch {
 	case d.Insight:
 		return fmt.Errorf("a %s is status, which only control planes write", d.Type)
+	case d.Type == api.MeshPhaseType:
+		return fmt.Errorf("only control planes write a %s; edit the mtls of the Mesh", d.Type)
 	case w.Alone && d.Type != api.ZoneType:
 		return nil
 	case existing != nil && existing.Source.Peer != "":

@@ -52,6 +52,7 @@ type Server struct {
 	streams map[api.Key][]*stream
 	// pending is the streams that are not live.
 	pending map[*stream]bool
+	absent  absences
 	// progress is closed when that may have changed. It is nil while nobody waits.
 	progress chan struct{}
 }
@@ -93,5 +94,6 @@ func (s *Server) update(state store.Snapshot) {
 	// Any revision since the last update may be the one that concerns a stream.
 	first := s.catalog.revision + 1
 	s.catalog.update(state, func(affected *stream) { s.markStale(affected, first) })
+	s.followAbsences(state)
 	s.signalProgress()
 }

@@ -84,6 +84,7 @@ func (s *Server) attach(connected *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.streams[connected.key] = append(s.streams[connected.key], connected)
+	delete(s.absent.since, connected.key)
 	// It may hold anything, so no revision so far is known to be live on it.
 	s.markStale(connected, 1)
 }
@@ -99,6 +100,7 @@ func (s *Server) detach(gone *stream) {
 		delete(s.streams, gone.key)
 	}
 	delete(s.pending, gone)
+	s.noteDeparture(gone)
 	s.signalProgress()
 	last := gone.currentStatus()
 	s.mu.Unlock()

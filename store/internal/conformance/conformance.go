@@ -66,6 +66,15 @@ func Specs(open func() store.Store) {
 	Describe("reads", func() { readSpecs(current) })
 	Describe("the change feed", func() { feedSpecs(current) })
 
+	It("puts a touched resource in the feed, unchanged", func() {
+		secret := Secret("m", "a", "1")
+		Put(s, secret)
+		before := s.Snapshot().Get(secret.Key)
+		Update(s, func(tx store.Tx) { tx.Touch(secret.Key); tx.Touch(Secret("m", "absent", "").Key) })
+		Expect(Feed(s, 1)).To(Equal([]string{"a@2"}))
+		Expect(s.Snapshot().Get(secret.Key)).To(And(HaveField("Labels", before.Labels), HaveField("Modified", before.Modified)))
+	})
+
 	It("holds only its own past in its lineage", func() {
 		Put(s, Secret("m", "a", "1"))
 		past := s.Snapshot().Cursor()

@@ -65,6 +65,14 @@ func (t *tx) checkStorable(resource *api.Resource) error {
 	return err
 }
 
+func (t *tx) Touch(key api.Key) {
+	if current := t.Get(key); current != nil {
+		touched := *current
+		touched.Version = t.revision
+		t.write(store.Change{Resource: &touched})
+	}
+}
+
 func (t *tx) Delete(key api.Key) bool {
 	current := t.Get(key)
 	if current == nil {

@@ -1,0 +1,233 @@
+package watermark_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/fixture"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
+	"github.com/kds-mesh/kds/pkg/internal/watermark"
+	"github.com/kds-mesh/kds/pkg/internal/xds"
+	"github.com/kds-mesh/kds/reconcile"
+	"github.com/kds-mesh/kds/store"
+	"github.com/kds-mesh/kds/store/memory"
+)
+
+func TestWatermark(t *testing.T) {
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	SetDefaultEventuallyPollingInterval(2 * time.Millisecond)
+	RunSpecs(t, "watermark")
+}
+
+const everything = api.Revision(1 << 40)
+
+// proxies stands as a spec says.
+type proxies struct {
+	mu       sync.Mutex
+	standing xds.Standing
+	changed  broadcast.Signal
+}
+
+func (p *proxies) stand(through api.Revision, behind ...xds.Laggard) {
+	defer p.changed.Notify()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.standing = xds.Standing{Through: through, Behind: behind}
+}
+
+func (p *proxies) Standing() xds.Standing {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.standing
+}
+
+func (p *proxies) Changed() <-chan struct{} { return p.changed.Next() }
+func (*proxies) Serves(string) bool         { return true }
+
+func laggard(mesh, name string, since api.Revision, state rest.State) xds.Laggard {
+	return xds.Laggard{Key: api.Key{Type: api.DataplaneType, Mesh: mesh, Name: name}, Since: since, State: state}
+}
+
+func background(task func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = task(ctx) })
+	stop = func() { cancel(); running.Wait() }
+	DeferCleanup(stop)
+	return stop
+}
+
+func put(s store.Store, r *api.Resource) api.Revision {
+	GinkgoHelper()
+	revision, err := s.Update(context.Background(), func(tx store.Tx) error { _, err := tx.Put(r); return err })
+	Expect(err).NotTo(HaveOccurred())
+	return revision
+}
+
+func secret(name, labels string) *api.Resource {
+	return fixture.Parse(fmt.Sprintf("{type: Secret, name: %s, data: YQ==, labels: {%s}}", name, labels))[0]
+}
+
+func head(s store.Store) api.Revision { return s.Snapshot().Cursor().Revision }
+
+func zoneIs(state rest.State) OmegaMatcher {
+	return ConsistOf(And(HaveField("Name", ""), HaveField("State", state)))
+}
+
+var _ = Describe("the watermark", func() {
+	var (
+		global     *watermark.Global
+		east       *watermark.Zone
+		fleet      *proxies
+		controller *progress.Mark
+		metrics    *prometheus.Registry
+		connect    func()
+		disconnect func()
+	)
+	behind := func(revision api.Revision, mesh string) func() []rest.Laggard {
+		return func() []rest.Laggard { return global.Behind(revision, mesh) }
+	}
+	// write returns once the zone has stored a new resource.
+	write := func(r *api.Resource) api.Revision {
+		GinkgoHelper()
+		revision := put(global.Store, r)
+		Eventually(func() api.Revision { status, _ := global.Links.Zone("east"); return status.Acknowledged }).Should(Equal(revision))
+		return revision
+	}
+	reports := func() float64 {
+		families, err := metrics.Gather()
+		Expect(err).NotTo(HaveOccurred())
+		for _, family := range families {
+			if family.GetName() == "kds_watermarks_total" {
+				return family.GetMetric()[0].GetCounter().GetValue()
+			}
+		}
+		return -1
+	}
+
+	BeforeEach(func() {
+		up, down, log := memory.New(api.NewTypes()), memory.New(api.NewTypes()), slog.New(slog.NewTextHandler(GinkgoWriter, nil))
+		metrics = prometheus.NewRegistry()
+		put(up, &api.Resource{Key: api.Key{Type: api.ZoneType, Name: "east"}, Spec: &systempb.Zone{}})
+		server := mux.NewServer(mux.ServerConfig{Config: mux.Config{
+			Store: up, Generator: reconcile.NewSnapshotGenerator(up, reconcile.GlobalProvidedFilter, nil), Callback: reconcile.GlobalSyncCallback(up),
+			Logger: log, Registerer: metrics, Limits: mux.Limits{NackBackoff: 10 * time.Millisecond, MaxBackoff: 20 * time.Millisecond},
+		}})
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		Expect(err).NotTo(HaveOccurred())
+		background(func(ctx context.Context) error { return server.Serve(ctx, listener) })
+		fleet, controller = &proxies{}, &progress.Mark{}
+		fleet.stand(everything)
+		global = &watermark.Global{Store: up, Links: server}
+		east = &watermark.Zone{Name: "east", Store: down, Proxies: fleet}
+		connect = func() {
+			disconnect = background(mux.NewClient(mux.ClientConfig{
+				Config: mux.Config{
+					Store: down, Generator: reconcile.NewSnapshotGenerator(down, func(store.Reader, reconcile.Peer, *api.Resource) bool { return false }, nil),
+					Callback: reconcile.ZoneSyncCallback(down), Logger: log,
+				},
+				Zone: "east", Track: east.Track,
+				Dial: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+					return grpc.NewClient(listener.Addr().String(), append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+				},
+			}).Run)
+		}
+	})
+
+	It("costs one report per change, and none for a revision that does not concern the zone", func(ctx SpecContext) {
+		Expect(global.Behind(1, "")).To(zoneIs(rest.Offline))
+		connect()
+		Expect(global.Wait(ctx, 1, "")).To(BeEmpty())
+		before := reports()
+		Expect(global.Wait(ctx, write(secret("here", "")), "")).To(BeEmpty())
+		Expect(global.Wait(ctx, write(secret("elsewhere", `to-zone.kds/west: "true"`)), "")).To(BeEmpty())
+		Consistently(reports).Should(Equal(before + 1))
+	}, SpecTimeout(time.Minute))
+
+	It("waits until the zone has worked out whom a change concerns", func() {
+		connect()
+		fleet.stand(head(east.Store))
+		revision := write(secret("a", ""))
+		Consistently(behind(revision, "")).Should(zoneIs(rest.Pending))
+		fleet.stand(everything)
+		Eventually(behind(revision, "")).Should(BeEmpty())
+	})
+
+	It("waits for what a controller derives, and for the proxies that that concerns", func() {
+		east.Controllers = progress.Controllers{controller}
+		connect()
+		revision := write(secret("a", ""))
+		Consistently(behind(revision, "")).Should(zoneIs(rest.Pending))
+		derived := put(east.Store, secret("derived", ""))
+		fleet.stand(everything, laggard("default", "web", derived, rest.Pending))
+		controller.Advance(derived, derived)
+		Eventually(behind(revision, "")).Should(ConsistOf(HaveField("Name", "web")))
+	})
+
+	It("holds an exception only against later revisions and its own mesh", func(ctx SpecContext) {
+		connect()
+		first := write(secret("a", ""))
+		Eventually(behind(first, "")).Should(BeEmpty())
+		fleet.stand(everything, laggard("shop", "web", head(east.Store)+1, rest.Rejected))
+		second := write(secret("b", ""))
+		Expect(global.Wait(ctx, second, "")).To(ConsistOf(rest.Laggard{Zone: "east", Type: api.DataplaneType, Mesh: "shop", Name: "web", State: rest.Rejected}))
+		Expect(global.Behind(first, "")).To(BeEmpty())
+		Expect(global.Behind(second, "default")).To(BeEmpty())
+	}, SpecTimeout(time.Minute))
+
+	It("is bounded, and lowered for the exceptions that it leaves out", func() {
+		many := []xds.Laggard{laggard("default", "slow", 1, rest.Pending)}
+		for i := range mux.MaxExceptions {
+			many = append(many, laggard("shop", fmt.Sprint("web-", i), 1, rest.Offline))
+		}
+		fleet.stand(everything, many...)
+		connect()
+		revision := write(secret("a", ""))
+		Eventually(behind(revision, "")).Should(HaveLen(mux.MaxExceptions + 1))
+		Expect(global.Behind(revision, "default")).To(ConsistOf(HaveField("Reason", HavePrefix("1 more"))))
+	})
+
+	It("does not outlive its link", func() {
+		connect()
+		revision := write(secret("a", ""))
+		Eventually(behind(revision, "")).Should(BeEmpty())
+		disconnect()
+		Eventually(behind(revision, "")).Should(zoneIs(rest.Offline))
+		fleet.stand(0)
+		connect()
+		Eventually(behind(revision, "")).Should(zoneIs(rest.Pending))
+		Consistently(behind(revision, "")).Should(zoneIs(rest.Pending))
+	})
+
+	It("does not count a rejected item as live, nor one that is taken at last before the proxies have it", func(ctx SpecContext) {
+		timeout := fixture.Parse("{type: MeshTimeout, name: slow, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 1s}}]}}")[0]
+		put(east.Store, timeout) // takes the name
+		connect()
+		revision := write(timeout)
+		Expect(global.Wait(ctx, revision, "")).To(zoneIs(rest.Rejected))
+		Eventually(behind(revision, "shop")).Should(BeEmpty())
+		fleet.stand(head(east.Store) + 1)
+		fixture.Delete(east.Store, api.MeshTimeoutType, "slow")
+		Eventually(behind(revision, "")).Should(zoneIs(rest.Pending))
+		Consistently(behind(revision, "")).Should(zoneIs(rest.Pending))
+		fleet.stand(everything)
+		Eventually(behind(revision, "")).Should(BeEmpty())
+	}, SpecTimeout(time.Minute))
+})

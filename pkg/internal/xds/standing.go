@@ -1,0 +1,116 @@
+package xds
+
+import (
+	"cmp"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/store"
+)
+
+// Standing is how far a zone's proxies are, in the zone's revisions.
+type Standing struct {
+	// Through is live on every proxy that is not in Behind.
+	Through api.Revision
+	// Behind is in no order, and has an entry for each connection of a proxy.
+	Behind []Laggard
+}
+
+// Laggard is a proxy on which some revision is not live.
+type Laggard struct {
+	Key api.Key
+	// Since is the first such revision.
+	Since api.Revision
+	// State is Pending, Rejected or Offline.
+	State  rest.State
+	Reason string
+}
+
+// absences knows the proxies that should be connected and are not. Server.mu guards it.
+type absences struct {
+	state store.Snapshot
+	// since holds the first revision that each has not acknowledged.
+	since map[api.Key]api.Revision
+}
+
+// isExpected is false for a proxy that has never been live, or has been given up.
+func isExpected(proxy *api.Resource) bool {
+	return proxy != nil && proxy.Source.Peer == "" && proxy.Labels["kds.io/presence"] == ""
+}
+
+// followAbsences needs Server.mu. At the start every proxy is absent, and may hold anything.
+func (s *Server) followAbsences(state store.Snapshot) {
+	if s.absent.since == nil {
+		s.absent.since = map[api.Key]api.Revision{}
+	}
+	for old, current := range store.Diff(s.absent.state, state, api.DataplaneType, api.ZoneIngressType, api.ZoneEgressType) {
+		switch key := cmp.Or(current, old).Key; {
+		case !isExpected(current):
+			delete(s.absent.since, key)
+		case len(s.streams[key]) == 0 && !isExpected(old) && s.hasConnected(key):
+			s.absent.since[key] = 1
+		}
+	}
+	s.absent.state = state
+}
+
+func (s *Server) hasConnected(key api.Key) bool {
+	kind, _ := api.ProxyKindOf(key.Type)
+	return s.config.Store.Status().Snapshot().Get(api.Key{Type: kind.Insight, Mesh: key.Mesh, Name: key.Name}) != nil
+}
+
+// noteDeparture needs Server.mu, and comes after the stream has left Server.streams.
+func (s *Server) noteDeparture(gone *stream) {
+	if len(s.streams[gone.key]) == 0 && isExpected(s.absent.state.Get(gone.key)) {
+		s.absent.since[gone.key] = cmp.Or(gone.pendingSince, s.catalog.revision+1)
+	}
+}
+
+// Standing returns the proxies that are behind.
+func (s *Server) Standing() Standing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	standing := Standing{Through: s.catalog.revision, Behind: make([]Laggard, 0, len(s.pending)+len(s.absent.since))}
+	for pending := range s.pending {
+		laggard := Laggard{Key: pending.key, Since: pending.pendingSince, State: rest.Pending}
+		switch status := &pending.status; {
+		case pending.staleSince != 0: // what is on its way may mend it
+		case status.BuildError != "":
+			laggard.State, laggard.Reason = rest.Rejected, "no configuration can be built: "+status.BuildError
+		case status.Rejection != "":
+			laggard.State, laggard.Reason = rest.Rejected, status.RejectedType+": "+status.Rejection
+		}
+		standing.Behind = append(standing.Behind, laggard)
+	}
+	for key, since := range s.absent.since {
+		standing.Behind = append(standing.Behind, Laggard{Key: key, Since: since, State: rest.Offline})
+	}
+	return standing
+}
+
+// Changed returns a channel that is closed when the standing may have changed.
+func (s *Server) Changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.progress == nil {
+		s.progress = make(chan struct{})
+	}
+	return s.progress
+}
+
+// Serves reports whether a proxy that a mesh concerns is connected, or should be.
+func (s *Server) Serves(mesh string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key := range s.streams {
+		if key.Mesh == mesh || key.Mesh == "" {
+			return true
+		}
+	}
+	for key := range s.absent.since {
+		if key.Mesh == mesh || key.Mesh == "" {
+			return true
+		}
+	}
+	return false
+}
