@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -12,6 +13,16 @@ import (
 )
 
 var _ = Describe("an imported file", func() {
+	It("can be applied even if it is too large for YAML", func() {
+		clusters := make([]string, 3500)
+		for i := range clusters {
+			clusters[i] = fmt.Sprintf(`{"name": "c%d", "type": "ORIGINAL_DST", "lb_policy": "CLUSTER_PROVIDED"}`, i)
+		}
+		imported := bed.Run(`{"static_resources": {"clusters": [`+strings.Join(clusters, ",")+`]}}`, "kdsctl", "import", "-", "--name", "large")
+		Expect(imported.Stderr).To(ContainSubstring("printed as JSON on one line"))
+		Expect(bed.Run(imported.OK(), "kdsctl", "validate", "-f", "-").OK()).To(Equal("envoyconfig/large valid\n"))
+	})
+
 	It("does what it did in Envoy, with the extensions that kds does not link too", func() {
 		port, greeting := bed.Port(), bed.Port()
 		unlinked := `{name: mark, typed_config: {"@type": ` + extensions + `filters.http.cdn_loop.v3.CdnLoopConfig, cdn_id: edge.example, max_allowed_occurrences: 1}}`

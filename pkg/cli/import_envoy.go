@@ -62,16 +62,14 @@ func printEnvoyConfigs(cmd *cobra.Command, types *api.Types, reader *manifest.Re
 	var text bytes.Buffer
 	for i, document := range reader.Documents() {
 		r := document.Resource
-		form, err := types.Get(r.Type).Marshal(r)
+		form, err := readableForm(cmd, types, r, format)
 		if err != nil {
 			return err
 		}
 		if i > 0 && format != "json" {
 			text.WriteString("---\n")
 		}
-		if err := writeAs(&text, format, form); err != nil {
-			return err
-		}
+		text.Write(form)
 		if r.HoldsSecret() {
 			note(cmd, "%s holds a key or a password, so only an admin can read or write it; consider a Secret in its place", r.Key)
 		}
@@ -86,6 +84,24 @@ func printEnvoyConfigs(cmd *cobra.Command, types *api.Types, reader *manifest.Re
 		_, err := text.WriteTo(cmd.OutOrStdout())
 		return err
 	}
+}
+
+// readableForm returns a resource in the format that was asked for, unless apply would find that too large.
+func readableForm(cmd *cobra.Command, types *api.Types, r *api.Resource, format string) ([]byte, error) {
+	compact, err := types.Get(r.Type).Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	var spread bytes.Buffer
+	if err := writeAs(&spread, format, compact); err != nil {
+		return nil, err
+	}
+	check := manifest.NewReader(types, manifest.Options{})
+	if err := check.Read("result", bytes.NewReader(spread.Bytes())); err != nil || check.ErrorCount() == 0 {
+		return spread.Bytes(), err
+	}
+	note(cmd, "%s is printed as JSON on one line, since it is past a limit otherwise; consider one EnvoyConfig for each listener", r.Key)
+	return append(compact, '\n'), nil
 }
 
 func labelText(labels map[string]string) string {
