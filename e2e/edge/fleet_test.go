@@ -53,13 +53,14 @@ var _ = Describe("a fleet in two zones", Ordered, func() {
 		return envoyConfig("shop", listeners, list("clusters", `{name: `+cluster+`, type: eds}`), list("endpoints", assignment(cluster, backend)))
 	}
 	// loadBoth opens connections until each proxy has some.
-	loadBoth := func() (loads []*testbed.Load) {
+	loadBoth := func(headers ...string) (loads []*testbed.Load) {
 		GinkgoHelper()
-		const active = `^http\.edge\.downstream_cx_active`
+		const requests = `^http\.edge\.downstream_rq_total`
+		inEast, inWest := east.envoy.Stat(requests), west.envoy.Stat(requests)
 		Eventually(func() float64 {
-			loads = append(loads, testbed.StartLoad(port))
+			loads = append(loads, testbed.StartLoad(port, headers...))
 			loads[len(loads)-1].AwaitAnswers(name(0), 20)
-			return min(east.envoy.Stat(active), west.envoy.Stat(active))
+			return min(east.envoy.Stat(requests)-inEast, west.envoy.Stat(requests)-inWest)
 		}).Should(BeNumerically(">", 0))
 		return loads
 	}
@@ -97,6 +98,26 @@ var _ = Describe("a fleet in two zones", Ordered, func() {
 		}
 		Expect(backendOver(open)).To(Equal(name(0)), "the connection has outlived its cluster")
 		Eventually(answerAt(tcpPort)).Should(from(name(last)))
+	})
+
+	It("renames a listener, and moves it to another port, with no failed request", func() {
+		global.Apply(shop(0))
+		settleAllZones()
+		Eventually(answerAt(port)).MustPassRepeatedly(10).Should(from(name(0)))
+		// A rename drains, which would cut a kept connection.
+		loads := loadBoth("connection: close")
+		global.Apply(strings.Replace(shop(1), "{name: http,", "{name: renamed,", 1))
+		settleAllZones()
+		for _, load := range loads {
+			load.AwaitAnswers(name(1), 20)
+			Expect(load.Stop()).To(Succeed())
+		}
+
+		moved := bed.Port()
+		global.Apply(strings.Replace(shop(2), address(tcpPort), address(moved), 1))
+		settleAllZones()
+		Eventually(answerAt(moved)).Should(from(name(2)))
+		Expect(east.envoy.Stat(`update_rejected`) + west.envoy.Stat(`update_rejected`)).To(BeZero())
 	})
 
 	It("loses no request to a zone that restarts with a change waiting", func() {

@@ -24,6 +24,8 @@ type Resource struct {
 	Needs []Reference
 	// Clusters are those that it sends traffic to.
 	Clusters []string
+	// Sockets are those that a listener binds.
+	Sockets []envoyproto.Socket
 }
 
 // Config is the resources of one proxy by type and name, less what changes by

@@ -135,7 +135,7 @@ func (e *Encoder) share(message validated, payload *anypb.Any) *Resource {
 	if existing := e.shared[version].Value(); existing != nil {
 		return existing
 	}
-	resource := &Resource{Name: nameOf(message), Version: version, Payload: payload}
+	resource := &Resource{Name: nameOf(message), Version: version, Payload: payload, Sockets: envoyproto.Sockets(message)}
 	if payload.GetTypeUrl() != envoyproto.Endpoints.URL() { // they name nothing, and change the most
 		for _, reference := range envoyproto.References(message) {
 			if reference.Type == envoyproto.Cluster {

@@ -1,10 +1,12 @@
 package xds
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
@@ -249,11 +251,25 @@ func (m *machine) wantedListeners(from source) map[string]*envoy.Resource {
 		return wanted
 	}
 	for name, s := range m.channels[lds].slots {
-		if wanted[name] == nil && (s.accepted != nil || s.inherited) {
+		if wanted[name] == nil && (s.accepted != nil || s.inherited) && !m.isDisplaced(cmp.Or(s.accepted, m.good.Get(envoy.Reference{Type: lds, Name: name}))) {
 			wanted[name] = s.accepted
 		}
 	}
 	return wanted
+}
+
+// isDisplaced reports whether a listener of another name wants the socket of an old one. Envoy
+// rejects that unless one response has both the removal and the addition, and then hands the socket over.
+func (m *machine) isDisplaced(old *envoy.Resource) bool {
+	if old == nil {
+		return false
+	}
+	for _, listener := range m.staged[lds] {
+		if slices.ContainsFunc(listener.Sockets, func(socket envoyproto.Socket) bool { return slices.Contains(old.Sockets, socket) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // wantedEndpoints leaves a cluster that is on its way out as it is while the
