@@ -99,6 +99,8 @@ func checkListsByProxyType(spec field, target *TargetRef, to, from int) {
 		spec.at("from").invalidf(sidecarsOnly)
 	case !gateways && to > 0:
 		spec.at("to").invalidf("configures gateways, and this policy selects none; use rules for sidecars")
+	case to > 0:
+		spec.at("to").ignored("it configures built-in gateways, and they serve none; use rules for sidecars")
 	}
 }
 

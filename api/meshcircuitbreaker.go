@@ -80,7 +80,7 @@ func (p *MeshCircuitBreaker) Destinations() []TargetRef { return targetsOf(p.To)
 
 func meshCircuitBreakerDescriptor() *Descriptor {
 	return policyDescriptor(MeshCircuitBreakerType, "meshcircuitbreakers", "mcb", func() Spec { return &MeshCircuitBreaker{} }, checkMeshCircuitBreaker).
-		ignored("their proxies keep Envoy's default limits and eject no endpoint")
+		applied("they apply it to sidecars")
 }
 
 func checkMeshCircuitBreaker(root field, r *Resource) {
@@ -103,4 +103,7 @@ func checkCircuitBreaking(f field, settings CircuitBreaking) {
 
 func (o OutlierDetection) check(f field) {
 	checkAnySet(f.at("detectors"), "totalFailures, gatewayFailures, localOriginFailures, successRate or failurePercentage", o.Detectors != OutlierDetectors{})
+	if o.Detectors.LocalOriginFailures != nil && (o.SplitExternalAndLocalErrors == nil || !*o.SplitExternalAndLocalErrors) {
+		f.at("detectors").at("localOriginFailures").warnf("has an effect only where splitExternalAndLocalErrors is true")
+	}
 }

@@ -1,9 +1,16 @@
 package api
 
-import "regexp"
+import (
+	"regexp"
+	"strconv"
+)
 
 // MeshFaultInjectionType is the type of [MeshFaultInjection].
 const MeshFaultInjectionType Type = "MeshFaultInjection"
+
+// MaxFaults is how many items of [Faults.HTTP] can apply to one request. An inbound
+// always has that many fault filters, because adding one would drain it.
+const MaxFaults = 4
 
 // MeshFaultInjection makes some requests fail or crawl, to test their callers.
 type MeshFaultInjection struct {
@@ -43,7 +50,7 @@ type BandwidthFault struct {
 	Percentage IntOrString `json:"percentage" min:"0" max:"100"`
 }
 
-var bandwidthPattern = regexp.MustCompile(`^[0-9]*\s?[kMG]+bps$`)
+var bandwidthPattern = regexp.MustCompile(`^([0-9]*)\s?([kMG]+)bps$`)
 
 // IsSpec implements [Spec].
 func (*MeshFaultInjection) IsSpec() {}
@@ -56,7 +63,7 @@ func (p *MeshFaultInjection) Destinations() []TargetRef { return targetsOf(p.To)
 
 func meshFaultInjectionDescriptor() *Descriptor {
 	return policyDescriptor(MeshFaultInjectionType, "meshfaultinjections", "mfi", func() Spec { return &MeshFaultInjection{} }, checkMeshFaultInjection).
-		ignored("their proxies inject no faults")
+		applied("they apply it to sidecars")
 }
 
 func checkMeshFaultInjection(root field, r *Resource) {
@@ -71,8 +78,36 @@ func checkMeshFaultInjection(root field, r *Resource) {
 	}
 }
 
-func (b BandwidthFault) check(f field) {
-	if !bandwidthPattern.MatchString(b.Limit) {
-		f.at("limit").invalidf("must be a whole number of kbps, Mbps or Gbps, like 50Mbps")
+func (s Faults) check(f field) {
+	if len(s.HTTP) > MaxFaults {
+		f.at("http").index(MaxFaults).ignored("at most " + strconv.Itoa(MaxFaults) + " faults apply to one request")
 	}
+}
+
+func (a AbortFault) check(f field) {
+	if a.HTTPStatus >= 100 && a.HTTPStatus < 200 {
+		f.at("httpStatus").ignored("a status below 200 is no answer, so nothing is aborted")
+	}
+}
+
+func (b BandwidthFault) check(f field) {
+	switch {
+	case !bandwidthPattern.MatchString(b.Limit):
+		f.at("limit").invalidf("must be a whole number of kbps, Mbps or Gbps, like 50Mbps")
+	case b.Kilos() == 0:
+		f.at("limit").ignored("it is not a number of kbps, Mbps or Gbps from 1 to 4294967295, so nothing is slowed down")
+	}
+}
+
+// Kilos is the limit in its smallest unit, or 0 if it has no meaning.
+func (b BandwidthFault) Kilos() uint64 {
+	parts := bandwidthPattern.FindStringSubmatch(b.Limit)
+	if parts == nil {
+		return 0
+	}
+	number, err := strconv.ParseUint(parts[1], 10, 32)
+	if err != nil {
+		return 0
+	}
+	return number * map[string]uint64{"k": 1, "M": 1e3, "G": 1e6}[parts[2]]
 }

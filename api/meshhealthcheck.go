@@ -62,7 +62,7 @@ func (p *MeshHealthCheck) Destinations() []TargetRef { return targetsOf(p.To) }
 
 func meshHealthCheckDescriptor() *Descriptor {
 	return policyDescriptor(MeshHealthCheckType, "meshhealthchecks", "mhc", func() Spec { return &MeshHealthCheck{} }, checkMeshHealthCheck).
-		ignored("their proxies probe no endpoint")
+		applied("they apply it to sidecars")
 }
 
 func checkMeshHealthCheck(root field, r *Resource) {
@@ -75,4 +75,16 @@ func checkMeshHealthCheck(root field, r *Resource) {
 			checkAbsolutePath(f.at("eventLogPath"), *settings.EventLogPath)
 		}
 	})
+}
+
+func (p HTTPProbe) check(f field) {
+	if p.Path != nil {
+		checkPrintable(f.at("path"), *p.Path)
+	}
+}
+
+func (p GRPCProbe) check(f field) {
+	if p.Authority != nil {
+		checkPrintable(f.at("authority"), *p.Authority)
+	}
 }

@@ -140,5 +140,5 @@ func (p *MeshLoadBalancingStrategy) Destinations() []TargetRef { return targetsO
 func meshLoadBalancingStrategyDescriptor() *Descriptor {
 	return policyDescriptor(MeshLoadBalancingStrategyType, "meshloadbalancingstrategies", "mlbs",
 		func() Spec { return &MeshLoadBalancingStrategy{} }, checkMeshLoadBalancingStrategy).
-		ignored("their proxies use round robin within the zone")
+		applied("they apply it to sidecars")
 }

@@ -1,6 +1,9 @@
 package api
 
-import "strings"
+import (
+	"math/big"
+	"strings"
+)
 
 func checkMeshLoadBalancingStrategy(root field, r *Resource) {
 	policy := r.Spec.(*MeshLoadBalancingStrategy)
@@ -35,6 +38,13 @@ func checkLoadBalancing(f field, settings LoadBalancing, destination TargetRef) 
 }
 
 func checkBalancer(f field, balancer Balancer, hashedAbove bool) {
+	for _, v := range []variant{
+		{"LeastRequest", "leastRequest", balancer.LeastRequest != nil}, {"RingHash", "ringHash", balancer.RingHash != nil}, {"Maglev", "maglev", balancer.Maglev != nil},
+	} {
+		if v.isSet && v.typ != balancer.Type {
+			f.at(v.field).warnf("has no effect with type %s", balancer.Type)
+		}
+	}
 	checkOwnInputs := func(f field, typ string, inputs []HashInput) {
 		if inputs != nil && hashedAbove {
 			f.invalidf("must not be set together with the hashPolicies beside loadBalancer")
@@ -69,6 +79,20 @@ func checkHashInputs(f field, inputs []HashInput) {
 		}
 	}
 }
+
+func (r RingHashBalancer) check(f field) {
+	if r.MinRingSize != nil && r.MaxRingSize != nil && *r.MinRingSize > *r.MaxRingSize {
+		f.at("minRingSize").warnf("is more than maxRingSize, which applies instead")
+	}
+}
+
+func (m MaglevBalancer) check(f field) {
+	if m.TableSize != nil && *m.TableSize > 0 && !big.NewInt(int64(*m.TableSize)).ProbablyPrime(0) {
+		f.at("tableSize").warnf("Envoy needs a prime, so the next one above applies")
+	}
+}
+
+func (n HashedName) check(f field) { checkPrintable(f.at("name"), n.Name) }
 
 func (z ZoneAffinity) check(f field) {
 	weighted := 0

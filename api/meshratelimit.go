@@ -60,7 +60,7 @@ func (p *MeshRateLimit) Destinations() []TargetRef { return targetsOf(p.To) }
 
 func meshRateLimitDescriptor() *Descriptor {
 	return policyDescriptor(MeshRateLimitType, "meshratelimits", "mrl", func() Spec { return &MeshRateLimit{} }, checkMeshRateLimit).
-		ignored("their proxies take requests and connections at any rate")
+		applied("they apply it to sidecars")
 }
 
 func checkMeshRateLimit(root field, r *Resource) {
@@ -79,8 +79,12 @@ func checkMeshRateLimit(root field, r *Resource) {
 		f := spec.at("rules").index(i)
 		checkClientsNamed(f.at("matches"), rule.Matches)
 		checkRateLimits(f.at("default"), rule.Default)
-		if rule.Default.Local.TCP != nil && slices.ContainsFunc(rule.Matches, func(m ClientMatch) bool { return m.SpiffeID != nil }) {
-			f.at("default").at("local").at("tcp").invalidf("must not be set in a rule that matches a spiffeID: connections are not counted by client")
+		switch tcp := f.at("default").at("local").at("tcp"); {
+		case rule.Default.Local.TCP == nil || len(rule.Matches) == 0:
+		case slices.ContainsFunc(rule.Matches, func(m ClientMatch) bool { return m.SpiffeID != nil }):
+			tcp.invalidf("must not be set in a rule that matches a spiffeID: connections are not counted by client")
+		default:
+			tcp.ignored("in a rule with matches, it limits nothing: connections are not counted by client")
 		}
 	}
 }
@@ -95,4 +99,23 @@ func (l RequestLimit) check(f field) {
 
 func (l ConnectionRateLimit) check(f field) {
 	checkAnySet(f, "disabled or connectionRate", l != ConnectionRateLimit{})
+}
+
+func (r LimitResponse) check(f field) {
+	if r.Status != nil && !IsLimitStatus(*r.Status) {
+		f.at("status").warnf("Envoy cannot answer a request over the limit with %d, so it answers 429", *r.Status)
+	}
+	if r.Headers != nil {
+		r.Headers.each(f.at("headers"), func(f field, header Header) {
+			if header.Name == "host" {
+				f.at("name").invalidf("Envoy does not add this header to a response")
+			}
+		})
+	}
+}
+
+// IsLimitStatus reports whether Envoy can give a request over a limit this status: an error that it has a name for.
+func IsLimitStatus(status uint32) bool {
+	return status >= 400 && status <= 417 || status >= 500 && status <= 508 ||
+		slices.Contains([]uint32{421, 422, 423, 424, 426, 428, 429, 431, 510, 511}, status)
 }

@@ -94,7 +94,7 @@ func (p *MeshRetry) Destinations() []TargetRef { return targetsOf(p.To) }
 
 func meshRetryDescriptor() *Descriptor {
 	return policyDescriptor(MeshRetryType, "meshretries", "mr", func() Spec { return &MeshRetry{} }, checkMeshRetry).
-		ignored("their proxies retry nothing")
+		applied("they apply it to sidecars")
 }
 
 func checkMeshRetry(root field, r *Resource) {
@@ -149,6 +149,16 @@ func (c HTTPRetryCondition) check(f field) {
 	}
 }
 
-func (b BackOff) check(f field) { checkAnySet(f, "baseInterval or maxInterval", b != BackOff{}) }
+func (b BackOff) check(f field) {
+	checkAnySet(f, "baseInterval or maxInterval", b != BackOff{})
+	switch base, longest := b.BaseInterval.Or(-1), b.MaxInterval.Or(-1); {
+	case base == 0:
+		f.at("baseInterval").warnf("Envoy needs more than zero, so the default of 25ms applies")
+	case longest == 0:
+		f.at("maxInterval").warnf("Envoy needs more than zero, so the default of ten times baseInterval applies")
+	case longest > 0 && base > longest:
+		f.at("baseInterval").warnf("is longer than maxInterval, which applies instead")
+	}
+}
 
 func (b RateLimitedBackOff) check(f field) { checkAnySet(f, "resetHeaders", b.ResetHeaders != nil) }

@@ -37,7 +37,7 @@ func (p *MeshTCPRoute) Destinations() []TargetRef {
 
 func meshTCPRouteDescriptor() *Descriptor {
 	return policyDescriptor(MeshTCPRouteType, "meshtcproutes", "mtcpr", func() Spec { return &MeshTCPRoute{} }, checkMeshTCPRoute).
-		ignored("connections go to the service that was called")
+		applied("they apply it to sidecars")
 }
 
 func checkMeshTCPRoute(root field, r *Resource) {

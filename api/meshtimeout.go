@@ -79,7 +79,7 @@ func checkMeshTimeout(root field, r *Resource) {
 		checkTimeouts(spec.at("rules").index(i).at("default"), rule.Default)
 		checkClientsNamed(spec.at("rules").index(i).at("matches"), rule.Matches)
 		if len(rule.Matches) > 0 {
-			spec.at("rules").index(i).at("matches").ignored("telling clients apart needs mTLS, so the rule applies to none")
+			checkTimeoutsByClient(spec.at("rules").index(i).at("default"), rule.Default)
 		}
 	}
 }
@@ -90,6 +90,25 @@ func checkTimeouts(f field, timeouts Timeouts) {
 	}
 	if timeouts.ConnectionTimeout.Or(1) == 0 {
 		f.at("connectionTimeout").invalidf("must be greater than zero")
+	}
+}
+
+func checkTimeoutsByClient(f field, timeouts Timeouts) {
+	const consequence = "in a rule with matches, only http.requestTimeout and http.streamIdleTimeout apply"
+	if timeouts.ConnectionTimeout != "" {
+		f.at("connectionTimeout").ignored(consequence)
+	}
+	if timeouts.IdleTimeout != "" {
+		f.at("idleTimeout").ignored(consequence)
+	}
+	if timeouts.HTTP.MaxStreamDuration != "" {
+		f.at("http").at("maxStreamDuration").ignored(consequence)
+	}
+	if timeouts.HTTP.MaxConnectionDuration != "" {
+		f.at("http").at("maxConnectionDuration").ignored(consequence)
+	}
+	if timeouts.HTTP.RequestHeadersTimeout != "" {
+		f.at("http").at("requestHeadersTimeout").ignored(consequence)
 	}
 }
 

@@ -198,6 +198,28 @@ var _ = DescribeTable("validation only warns of what Kuma accepts:",
 		"spec.to[0].default.http.retriableRequestHeaders[0].value", "must not be set"),
 	Entry(nil, api.MeshRetryType, `to: [{targetRef: {kind: MeshMultiZoneService}, default: {grpc: {numRetries: 1}}}]`,
 		"spec.to[0].targetRef", "name or labels"),
+	Entry(nil, api.MeshRetryType, `to: [{targetRef: {kind: Mesh}, default: {http: {backOff: {baseInterval: 2s, maxInterval: 1s}}}}]`,
+		"spec.to[0].default.http.backOff.baseInterval", "longer than maxInterval"),
+	Entry(nil, api.MeshCircuitBreakerType, `rules: [{default: {outlierDetection: {detectors: {localOriginFailures: {}}}}}]`,
+		"spec.rules[0].default.outlierDetection.detectors.localOriginFailures", "splitExternalAndLocalErrors"),
+	Entry(nil, api.MeshLoadBalancingStrategyType, `to: [{targetRef: {kind: Mesh}, default: {loadBalancer: {type: Maglev, maglev: {tableSize: 100}}}}]`,
+		"spec.to[0].default.loadBalancer.maglev.tableSize", "prime"),
+	Entry(nil, api.MeshLoadBalancingStrategyType, `to: [{targetRef: {kind: Mesh}, default: {loadBalancer: {type: Random, maglev: {}}}}]`,
+		"spec.to[0].default.loadBalancer.maglev", "no effect"),
+	Entry(nil, api.MeshRateLimitType, `to: [{targetRef: {kind: Mesh}, default: {local: {http: {disabled: true}}}}]`,
+		"spec.to", "built-in gateways"),
+	Entry(nil, api.MeshRateLimitType, `targetRef: {kind: Dataplane}, rules: [{default: {local: {http: {onRateLimit: {status: 302}}}}}]`,
+		"spec.rules[0].default.local.http.onRateLimit.status", "answers 429"),
+	Entry(nil, api.MeshRateLimitType, `targetRef: {kind: Dataplane}, rules: [{matches: [{sni: {type: Exact, value: a}}], default: {local: {tcp: {disabled: true}}}}]`,
+		"spec.rules[0].default.local.tcp", "not counted by client"),
+	Entry(nil, api.MeshFaultInjectionType, `rules: [{default: {http: [{}, {}, {}, {}, {}]}}]`,
+		"spec.rules[0].default.http[4]", "at most 4"),
+	Entry(nil, api.MeshFaultInjectionType, `rules: [{default: {http: [{abort: {httpStatus: 100, percentage: 1}}]}}]`,
+		"spec.rules[0].default.http[0].abort.httpStatus", "nothing is aborted"),
+	Entry(nil, api.MeshFaultInjectionType, `rules: [{default: {http: [{responseBandwidth: {limit: 0kbps, percentage: 1}}]}}]`,
+		"spec.rules[0].default.http[0].responseBandwidth.limit", "nothing is slowed"),
+	Entry(nil, api.MeshTimeoutType, `rules: [{matches: [{sni: {type: Exact, value: a}}], default: {idleTimeout: 1s}}]`,
+		"spec.rules[0].default.idleTimeout", "only http.requestTimeout"),
 	Entry(nil, api.MeshTrafficPermissionType, `rules: [{default: {allow: [{}]}}]`,
 		"spec.rules[0].default.allow[0]", "spiffeID or sni"),
 	Entry(nil, api.MeshExternalServiceType, `match: {port: 80}`,
@@ -229,8 +251,8 @@ var _ = Describe("a type that zones do not act on", func() {
 	})
 
 	It("gets no more of them for its parts", func() {
-		Expect(problemsOf(api.MeshRetryType, `to: [{targetRef: {kind: MeshExternalService, name: b}, default: {grpc: {numRetries: 1}}}]`)).
-			To(ConsistOf(problemAt("type", "retry nothing")))
+		Expect(problemsOf(api.MeshPassthroughType, `targetRef: {kind: MeshGateway, name: g}, default: {passthroughMode: None}`)).
+			To(ConsistOf(problemAt("type", "do not enforce it")))
 	})
 })
 

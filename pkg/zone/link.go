@@ -100,17 +100,19 @@ func (z *zone) Adopt(ctx context.Context, _ string) error {
 	return nil
 }
 
-// ownDefaultsOver tells of the default timeouts that the zone made for one of the
+// ownDefaultsOver tells of the default policies that the zone made for one of the
 // global's meshes while it ran alone. Nobody wrote them, yet they outrank the global's.
 func ownDefaultsOver(state store.Reader, synced *api.Resource) []string {
 	if synced.Type != api.MeshType {
 		return nil
 	}
-	own := state.Get(writes.DefaultTimeoutsKey(synced.Name))
-	if own == nil || own.Source.Peer != "" {
-		return nil
+	var notes []string
+	for _, key := range writes.DefaultPolicyKeys(synced.Name) {
+		if own := state.Get(key); own != nil && own.Source.Peer == "" {
+			notes = append(notes, fmt.Sprintf("%s is this zone's own and overrides the global's mesh-wide policies of that type; delete it here to follow those", key))
+		}
 	}
-	return []string{fmt.Sprintf("%s is this zone's own and overrides the global's mesh-wide timeouts; delete it here to follow those", own.Key)}
+	return notes
 }
 
 // unenforcedIn tells of what a synced resource asks for in vain. Its author was

@@ -18,13 +18,24 @@ type chain struct {
 
 func (m *Messages) filters(c chain) []*listenerv3.Filter {
 	var filters []*listenerv3.Filter
+	refused := !c.secured && c.Access != nil && !c.Access.Plaintext
+	if c.Connections != nil {
+		rate := *c.Connections
+		if refused { // or callers from outside the mesh could use up the limit
+			rate = plain.Rate{}
+		}
+		filters = append(filters, m.connectionLimit(c, rate))
+	}
 	switch {
 	case c.HTTP != nil:
+		if c.secured {
+			filters = append(filters, m.noteServerName())
+		}
 		return append(filters, m.filter("envoy.filters.network.http_connection_manager", m.connectionManager(c)))
 	case c.Access == nil:
 	case c.secured:
 		filters = append(filters, m.connectionAccess(c.statPrefix, *c.Access))
-	case !c.Access.Plaintext:
+	case refused:
 		// RBAC would wait for the client's first byte, and meanwhile pass on what the server says.
 		return append(filters, m.filter("envoy.filters.network.direct_response", &directresponsev3.Config{}))
 	}

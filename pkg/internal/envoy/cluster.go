@@ -39,6 +39,9 @@ func (m *Messages) cluster(c plain.Cluster) *clusterv3.Cluster {
 			ClusterName: message.GetName(), Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{endpoint(host, port)}}},
 		}
 	}
+	message.CircuitBreakers = circuitBreakers(c.Limits)
+	setBalancer(message, c.Balancer)
+	m.setHealth(message, c.Health)
 	if c.TLS != nil {
 		message.TransportSocket = m.clientSocket(*c.TLS)
 	}

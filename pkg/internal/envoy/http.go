@@ -3,12 +3,17 @@ package envoy
 import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
+	httplimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
 	httprbacv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
 // connectionManager holds as little as can be, because an edit of it drains the chain.
@@ -34,7 +39,15 @@ func (m *Messages) connectionManager(c chain) *hcmv3.HttpConnectionManager {
 func (m *Messages) httpFilters(c chain) []*hcmv3.HttpFilter {
 	var filters []*hcmv3.HttpFilter
 	if c.inbound {
-		filters = append(filters, m.httpFilter(httpAccessFilter, &httprbacv3.RBAC{}))
+		idle := func(name string, config validated) *hcmv3.HttpFilter {
+			filter := m.httpFilter(name, config)
+			filter.Disabled = true
+			return filter
+		}
+		filters = append(filters, m.httpFilter(httpAccessFilter, &httprbacv3.RBAC{}), idle(requestLimitFilter, &httplimitv3.LocalRateLimit{StatPrefix: c.statPrefix}))
+		for slot := range api.MaxFaults {
+			filters = append(filters, idle(faultFilter(slot), &faultv3.HTTPFault{}))
+		}
 	}
 	return append(filters, m.httpFilter("envoy.filters.http.router", &routerv3.Router{}))
 }
@@ -52,10 +65,27 @@ func (m *Messages) addRoutes(c chain) {
 	if c.Access != nil {
 		host.TypedPerFilterConfig[httpAccessFilter] = m.requestAccess(*c.Access)
 	}
+	if c.HTTP.Limit.Count > 0 {
+		host.TypedPerFilterConfig[requestLimitFilter] = m.requestLimit(c.statPrefix, c.HTTP.Limit)
+	}
 	for _, r := range c.HTTP.Routes {
 		for _, match := range routeMatches(r.Match) {
-			host.Routes = append(host.Routes, route(r, match))
+			narrowToClient(match, r.Client)
+			route := m.route(r, match)
+			route.TypedPerFilterConfig = m.routeFilters(c, r)
+			host.Routes = append(host.Routes, route)
 		}
 	}
 	m.Routes = append(m.Routes, &routev3.RouteConfiguration{Name: c.routes, VirtualHosts: []*routev3.VirtualHost{host}})
+}
+
+func (m *Messages) routeFilters(c chain, r plain.Route) map[string]*anypb.Any {
+	configs := map[string]*anypb.Any{}
+	if r.Limit != nil {
+		configs[requestLimitFilter] = m.requestLimit(c.statPrefix, *r.Limit)
+	}
+	for slot, f := range r.Faults {
+		configs[faultFilter(slot)] = m.pack(fault(f))
+	}
+	return configs
 }

@@ -2,13 +2,11 @@ package envoy
 
 import (
 	"cmp"
-	"math"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
-	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -16,7 +14,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
-func route(r plain.Route, match *routev3.RouteMatch) *routev3.Route {
+func (m *Messages) route(r plain.Route, match *routev3.RouteMatch) *routev3.Route {
 	message := &routev3.Route{
 		Name: r.Name, Match: match,
 		RequestHeadersToAdd: headersToAdd(r.RequestHeaders), RequestHeadersToRemove: r.RequestHeaders.Remove,
@@ -25,7 +23,7 @@ func route(r plain.Route, match *routev3.RouteMatch) *routev3.Route {
 	if r.Redirect != nil {
 		message.Action = &routev3.Route_Redirect{Redirect: redirect(r, match)}
 	} else {
-		message.Action = &routev3.Route_Route{Route: forward(r, match)}
+		message.Action = &routev3.Route_Route{Route: m.forward(r, match)}
 	}
 	return message
 }
@@ -76,8 +74,11 @@ func redirect(r plain.Route, match *routev3.RouteMatch) *routev3.RedirectAction 
 	return action
 }
 
-func forward(r plain.Route, match *routev3.RouteMatch) *routev3.RouteAction {
-	action := &routev3.RouteAction{Timeout: durationpb.New(r.Timeout), IdleTimeout: durationpb.New(r.IdleTimeout)}
+func (m *Messages) forward(r plain.Route, match *routev3.RouteMatch) *routev3.RouteAction {
+	action := &routev3.RouteAction{
+		Timeout: durationpb.New(r.Timeout), IdleTimeout: durationpb.New(r.IdleTimeout),
+		RetryPolicy: m.retryPolicy(r.Retry), HashPolicy: requestHash(r.Hash),
+	}
 	if len(r.Backends) == 1 {
 		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: r.Backends[0].To.String()}
 	} else {
@@ -101,10 +102,8 @@ func forward(r plain.Route, match *routev3.RouteMatch) *routev3.RouteAction {
 	}
 	for _, mirror := range r.Mirrors {
 		action.RequestMirrorPolicies = append(action.RequestMirrorPolicies, &routev3.RouteAction_RequestMirrorPolicy{
-			Cluster: mirror.To.String(),
-			RuntimeFraction: &corev3.RuntimeFractionalPercent{DefaultValue: &typev3.FractionalPercent{
-				Numerator: uint32(math.Round(mirror.Percent * 10_000)), Denominator: typev3.FractionalPercent_MILLION,
-			}},
+			Cluster:         mirror.To.String(),
+			RuntimeFraction: &corev3.RuntimeFractionalPercent{DefaultValue: fraction(mirror.Percent)},
 		})
 	}
 	return action

@@ -5,6 +5,8 @@ package plain
 import (
 	"net/netip"
 	"time"
+
+	"github.com/kds-mesh/kds/api"
 )
 
 // Proxy is all that one proxy is to do, less its endpoints.
@@ -34,30 +36,39 @@ type Listener struct {
 // Handler is what is done with a connection. One of TCP and HTTP is set.
 type Handler struct {
 	// Access is nil to let everyone in.
-	Access *Access    `json:"access,omitempty"`
-	TCP    *TCPProxy  `json:"tcp,omitempty"`
-	HTTP   *HTTPProxy `json:"http,omitempty"`
+	Access *Access `json:"access,omitempty"`
+	// Connections is set on an inbound, limited or not.
+	Connections *Rate      `json:"connections,omitempty"`
+	TCP         *TCPProxy  `json:"tcp,omitempty"`
+	HTTP        *HTTPProxy `json:"http,omitempty"`
 }
 
-// TCPProxy passes bytes to one destination.
+// TCPProxy passes the bytes of each connection to one of its backends.
 type TCPProxy struct {
-	To          Destination   `json:"to"`
-	IdleTimeout time.Duration `json:"idleTimeout"`
+	Backends        []Backend      `json:"backends"`
+	IdleTimeout     time.Duration  `json:"idleTimeout"`
+	ConnectAttempts uint32         `json:"connectAttempts,omitempty"`
+	Hash            *api.HashInput `json:"hash,omitempty"`
 }
 
 // HTTPProxy gives each request to the first route that matches it.
 type HTTPProxy struct {
 	RequestHeadersTimeout time.Duration `json:"requestHeadersTimeout,omitempty"`
 	Routes                []Route       `json:"routes"`
+	// Limit counts the requests of all routes that have none of their own.
+	Limit RequestLimit `json:"limit,omitzero"`
 }
 
 // Cluster is how the proxy connects to a destination. A zero duration is no limit.
 type Cluster struct {
-	Destination           Destination   `json:"destination"`
-	ConnectTimeout        time.Duration `json:"connectTimeout"`
-	IdleTimeout           time.Duration `json:"idleTimeout,omitempty"`
-	MaxStreamDuration     time.Duration `json:"maxStreamDuration,omitempty"`
-	MaxConnectionDuration time.Duration `json:"maxConnectionDuration,omitempty"`
+	Destination           Destination           `json:"destination"`
+	ConnectTimeout        time.Duration         `json:"connectTimeout"`
+	IdleTimeout           time.Duration         `json:"idleTimeout,omitempty"`
+	MaxStreamDuration     time.Duration         `json:"maxStreamDuration,omitempty"`
+	MaxConnectionDuration time.Duration         `json:"maxConnectionDuration,omitempty"`
+	Limits                *api.ConnectionLimits `json:"limits,omitempty"`
+	Health                Health                `json:"health,omitzero"`
+	Balancer              Balancer              `json:"balancer,omitzero"`
 	// TLS is nil for plaintext.
 	TLS *TLS `json:"tls,omitempty"`
 }

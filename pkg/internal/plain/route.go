@@ -11,6 +11,7 @@ type Route struct {
 	// Name is the policy that the route comes from, or "" for the default route.
 	Name            string        `json:"name,omitempty"`
 	Match           api.HTTPMatch `json:"match"`
+	Client          Client        `json:"client,omitzero"`
 	RequestHeaders  HeaderEdits   `json:"requestHeaders,omitzero"`
 	ResponseHeaders HeaderEdits   `json:"responseHeaders,omitzero"`
 	// Host and Path change the URL that is redirected to, or that the backend sees.
@@ -18,10 +19,16 @@ type Route struct {
 	Path     *PathChange `json:"path,omitempty"`
 	Redirect *Redirect   `json:"redirect,omitempty"`
 
-	Backends    []Backend     `json:"backends,omitempty"`
-	Mirrors     []Mirror      `json:"mirrors,omitempty"`
-	Timeout     time.Duration `json:"timeout,omitempty"`
-	IdleTimeout time.Duration `json:"idleTimeout,omitempty"`
+	Backends    []Backend       `json:"backends,omitempty"`
+	Mirrors     []Mirror        `json:"mirrors,omitempty"`
+	Timeout     time.Duration   `json:"timeout,omitempty"`
+	IdleTimeout time.Duration   `json:"idleTimeout,omitempty"`
+	Retry       *Retry          `json:"retry,omitempty"`
+	Hash        []api.HashInput `json:"hash,omitempty"`
+
+	// Limit and Faults are for inbounds.
+	Limit  *RequestLimit `json:"limit,omitempty"`
+	Faults []Fault       `json:"faults,omitempty"`
 }
 
 // HeaderEdits removes, then sets, then adds headers.
@@ -44,7 +51,7 @@ type Redirect struct {
 	Port   uint32 `json:"port,omitempty"`
 }
 
-// Backend gets a share of a route's requests.
+// Backend gets a share of a route's requests, or of a listener's connections.
 type Backend struct {
 	To     Destination `json:"to"`
 	Weight uint32      `json:"weight"`

@@ -76,3 +76,6 @@ type Client struct {
 	URIs []NameMatch `json:"uris,omitempty"`
 	SNI  string      `json:"sni,omitempty"`
 }
+
+// IsAnyone reports whether the client has nothing to match.
+func (c Client) IsAnyone() bool { return len(c.URIs) == 0 && c.SNI == "" }

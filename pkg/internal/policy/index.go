@@ -34,6 +34,8 @@ const (
 	dataplanesWith
 	// protocolOf is the protocol of a service tag.
 	protocolOf
+	// grpcOf is whether a service tag is gRPC.
+	grpcOf
 	// policiesFor is the policies that select by a term, or that may concern any proxy.
 	policiesFor
 	// policiesTo is the mesh-wide policies that name a destination.
@@ -156,19 +158,23 @@ func (x *Index) countProtocols(dataplane *api.Resource, step int, before map[Top
 		if inbound.GetState() == meshpb.Inbound_Ignored {
 			continue
 		}
-		topic, protocol := named(protocolOf, dataplane.Mesh, inbound.Service()), plain.ProtocolOf(inbound.AppProtocol())
-		if _, noted := before[topic]; !noted {
-			before[topic] = x.protocol(topic)
-		}
-		if x.protocols[topic] == nil {
-			x.protocols[topic] = map[plain.Protocol]int{}
-		}
-		if x.protocols[topic][protocol] += step; x.protocols[topic][protocol] == 0 {
-			delete(x.protocols[topic], protocol)
-		}
-		if len(x.protocols[topic]) == 0 {
-			delete(x.protocols, topic)
-		}
+		x.countProtocol(named(protocolOf, dataplane.Mesh, inbound.Service()), plain.ProtocolOf(inbound.AppProtocol()), step, before)
+		x.countProtocol(named(grpcOf, dataplane.Mesh, inbound.Service()), grpcOrTCP(inbound.AppProtocol()), step, before)
+	}
+}
+
+func (x *Index) countProtocol(topic Topic, protocol plain.Protocol, step int, before map[Topic]plain.Protocol) {
+	if _, noted := before[topic]; !noted {
+		before[topic] = x.protocol(topic)
+	}
+	if x.protocols[topic] == nil {
+		x.protocols[topic] = map[plain.Protocol]int{}
+	}
+	if x.protocols[topic][protocol] += step; x.protocols[topic][protocol] == 0 {
+		delete(x.protocols[topic], protocol)
+	}
+	if len(x.protocols[topic]) == 0 {
+		delete(x.protocols, topic)
 	}
 }
 

@@ -16,19 +16,22 @@ type rule struct {
 	policy, filtersFrom, backendsFrom *api.Resource
 }
 
-// httpRoutes returns the routes of an outbound, or nil if it is not HTTP.
+// httpRoutes returns the routes of an outbound, or nil if no MeshHTTPRoute applies to it.
 func (b *builder) httpRoutes(called service) []plain.Route {
 	rules := b.mergedRules(called)
 	switch {
-	case len(rules) == 0 && cmp.Or(called.protocol, plain.TCP) == plain.TCP:
+	case len(rules) == 0:
 		return nil
 	case called.protocol == plain.TCP && !slices.ContainsFunc(rules, b.hasHTTPBackend):
 		b.problemf("meshhttproute/%s does not apply to %s, whose protocol is tcp; give all its inbounds the same HTTP protocol", rules[0].policy.DisplayName(), called.name())
 		return nil
 	}
+	if hidden := b.tcpRoute(called).policy; hidden != nil {
+		b.problemf("%s does not apply to %s: %s does, and ranks before it", titleOf(hidden), called.name(), titleOf(rules[0].policy))
+	}
 	var routes []plain.Route
 	for _, r := range rules {
-		route := b.outboundTimeouts(called, r.policy).route(b.route(r, called))
+		route := b.outboundRoute(b.route(r, called), called, r.policy)
 		for _, match := range r.Matches {
 			route.Match = match
 			routes = append(routes, route)
@@ -37,7 +40,7 @@ func (b *builder) httpRoutes(called service) []plain.Route {
 	slices.SortStableFunc(routes, func(x, y plain.Route) int { return compareMatches(x.Match, y.Match) })
 	last := slices.IndexFunc(routes, func(route plain.Route) bool { return matchesAll(route.Match) })
 	if last < 0 {
-		return append(routes, b.outboundTimeouts(called, nil).route(plain.Route{Backends: []plain.Backend{{To: b.addHTTPCluster(called), Weight: 1}}}))
+		return append(routes, b.outboundRoute(plain.Route{Backends: []plain.Backend{{To: b.addHTTPCluster(called), Weight: 1}}}, called, nil))
 	}
 	for _, hidden := range routes[last+1:] {
 		b.problemf("a match of meshhttproute/%s is never reached: the match of every path in meshhttproute/%s ranks before it; give it a path prefix",
@@ -108,16 +111,26 @@ func (b *builder) route(r rule, called service) plain.Route {
 	return route
 }
 
-// httpBackend leaves out a backend that cannot take requests, and says so. Its
-// share goes to the others. One that resolves keeps its share even without endpoints.
-func (b *builder) httpBackend(ref api.BackendRef, policy *api.Resource) (plain.Destination, bool) {
+// backend leaves out one that does not resolve, and says so. Its share goes to
+// the others. One that resolves keeps its share even without endpoints.
+func (b *builder) backend(ref api.BackendRef, policy *api.Resource) (service, bool) {
 	switch backend, err := b.resolve(ref, policy); {
 	case err != nil:
-		b.problemf("meshhttproute/%s: a backend is left out: %v", policy.DisplayName(), err)
+		b.problemf("%s: a backend is left out: %v", titleOf(policy), err)
 	case backend.protocol == "":
-		b.problemf("meshhttproute/%s: a backend is left out: no inbound in this zone has the service tag %s", policy.DisplayName(), backend.name())
+		b.problemf("%s: a backend is left out: no inbound in this zone has the service tag %s", titleOf(policy), backend.name())
+	default:
+		return backend, true
+	}
+	return service{}, false
+}
+
+// httpBackend also leaves out one that cannot take requests.
+func (b *builder) httpBackend(ref api.BackendRef, policy *api.Resource) (plain.Destination, bool) {
+	switch backend, ok := b.backend(ref, policy); {
+	case !ok:
 	case backend.protocol == plain.TCP:
-		b.problemf("meshhttproute/%s: a backend is left out: the protocol of %s is tcp", policy.DisplayName(), backend.name())
+		b.problemf("%s: a backend is left out: the protocol of %s is tcp", titleOf(policy), backend.name())
 	default:
 		return b.addHTTPCluster(backend), true
 	}

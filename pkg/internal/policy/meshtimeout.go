@@ -23,16 +23,19 @@ func inboundDefaults() timeouts {
 	return timeouts{connect: 10 * time.Second, idle: 2 * time.Hour, streamIdle: time.Hour}
 }
 
+func (b *builder) timeoutAudiences(inbound *meshpb.Inbound) []audience[api.Timeouts] {
+	return audiencesOf(inboundEntries(b, inbound, func(p *api.MeshTimeout) []forClients[api.Timeouts] { return clientRules(p.From, p.Rules) }))
+}
+
 func (b *builder) inboundTimeouts(inbound *meshpb.Inbound) timeouts {
-	return inboundDefaults().merge(inboundEntries(b, inbound, func(p *api.MeshTimeout) []api.Timeouts {
-		settings := defaultsOf(p.From, nil)
-		for _, rule := range p.Rules {
-			if len(rule.Matches) == 0 {
-				settings = append(settings, rule.Default)
-			}
-		}
-		return settings
-	}))
+	return inboundDefaults().merge(everyone(b.timeoutAudiences(inbound)))
+}
+
+// timeRequests sets the timeouts of an inbound that can differ by client.
+func (b *builder) timeRequests(listener *plain.Listener, inbound *meshpb.Inbound) {
+	listener.HTTP.Routes = routesFor(b, listener, listener.HTTP.Routes, b.timeoutAudiences(inbound), func(route *plain.Route, a audience[api.Timeouts]) {
+		*route = inboundDefaults().merge(a.entries).route(*route)
+	})
 }
 
 func (b *builder) outboundTimeouts(s service, route *api.Resource) timeouts {
@@ -62,7 +65,7 @@ func (t timeouts) cluster(to plain.Destination) plain.Cluster {
 }
 
 func (t timeouts) tcp(to plain.Destination) *plain.TCPProxy {
-	return &plain.TCPProxy{To: to, IdleTimeout: t.idle}
+	return &plain.TCPProxy{Backends: []plain.Backend{{To: to, Weight: 1}}, IdleTimeout: t.idle}
 }
 
 func (t timeouts) http(routes []plain.Route) *plain.HTTPProxy {

@@ -44,13 +44,19 @@ func (b *builder) addInbound(networking *meshpb.Networking, inbound *meshpb.Inbo
 	}
 	limits := b.inboundTimeouts(inbound)
 	to := plain.ToApplication(plain.ProtocolOf(inbound.AppProtocol()), application)
-	b.clusters[to] = limits.cluster(to)
+	cluster := limits.cluster(to)
+	b.breakInbound(&cluster, inbound)
+	b.clusters[to] = cluster
 	listener := plain.Listener{Address: address, Inbound: true, Service: inbound.Service()}
 	b.secureInbound(&listener, inbound)
+	listener.Connections = b.connectionRate(inbound)
 	if to.Protocol == plain.TCP {
 		listener.TCP = limits.tcp(to)
 	} else {
-		listener.HTTP = limits.http([]plain.Route{limits.route(plain.Route{Backends: []plain.Backend{{To: to, Weight: 1}}})})
+		listener.HTTP = limits.http([]plain.Route{{Backends: []plain.Backend{{To: to, Weight: 1}}}})
+		b.limitRequests(&listener, inbound)
+		b.timeRequests(&listener, inbound)
+		b.injectFaults(&listener, inbound)
 	}
 	b.result.Listeners = append(b.result.Listeners, listener)
 	return nil
@@ -68,12 +74,11 @@ func (b *builder) addOutbound(outbound *meshpb.Outbound) error {
 	if err != nil {
 		return err
 	}
-	limits := b.outboundTimeouts(called, nil)
 	listener := plain.Listener{Address: address, Service: called.name()}
 	if routes := b.httpRoutes(called); routes != nil {
-		listener.HTTP = limits.http(routes)
+		listener.HTTP = b.outboundTimeouts(called, nil).http(routes)
 	} else {
-		listener.TCP = limits.tcp(b.addCluster(called, plain.TCP))
+		listener.Handler = b.sharedHandler(called)
 	}
 	b.result.Listeners = append(b.result.Listeners, listener)
 	return nil
@@ -88,12 +93,23 @@ func (b *builder) calledService(outbound *meshpb.Outbound) (service, error) {
 	return b.resolve(api.BackendRef{TargetRef: target, Port: new(ref.GetPort())}, b.proxy)
 }
 
+// outboundRoute gives a route the policies that are meant for the service that was called, or for its MeshHTTPRoute.
+func (b *builder) outboundRoute(route plain.Route, called service, policy *api.Resource) plain.Route {
+	if route.Redirect == nil {
+		route.Retry, route.Hash = b.requestRetries(called, policy), b.hashInputs(called, policy, route.Backends)
+	}
+	return b.outboundTimeouts(called, policy).route(route)
+}
+
 // addCluster gives a service its cluster, with the policies that are meant for that service.
 func (b *builder) addCluster(s service, protocol plain.Protocol) plain.Destination {
 	to := s.destination(protocol)
 	if _, added := b.clusters[to]; !added {
 		cluster := b.outboundTimeouts(s, nil).cluster(to)
 		cluster.TLS = b.clientTLS(s)
+		cluster.Balancer = b.balancer(s)
+		b.checkHealth(&cluster, s)
+		b.breakOutbound(&cluster, s) // its panic threshold wins
 		b.clusters[to] = cluster
 	}
 	return to

@@ -17,9 +17,8 @@ func (a *admission) admitPolicy(mesh *api.Resource) {
 		a.refuse(Invalid, "labels."+api.PolicyRoleLabel,
 			"a producer may have only entries under to, each naming a MeshService or MeshHTTPRoute of its own zone and namespace")
 	}
-	if timeouts, ok := r.Spec.(*api.MeshTimeout); ok {
-		a.warnOfDefaultTimeouts(timeouts)
-	}
+	a.warnOfDefaultPolicy()
+	a.warnOfClientsWithoutMTLS(mesh)
 	if a.here() == api.OriginGlobal {
 		a.warnOfNamesFromGlobal(mesh)
 		return
@@ -43,17 +42,25 @@ func (a *admission) warnOfNamesFromGlobal(mesh *api.Resource) {
 				"from the global, a name reaches only outbounds that use the service tag; for those with a backendRef, add an entry and "+useLabels, to.Name)
 		}
 	}
-	route, ok := policy.(*api.MeshHTTPRoute)
-	if !ok {
-		return
+	warnOfBackends := func(to, rule int, backends []api.BackendRef) {
+		for i, backend := range backends {
+			if backend.Kind == api.KindMeshService && backend.Name != "" && (backend.Port != nil || backend.SectionName != "") {
+				a.warn(fmt.Sprintf("spec.to[%d].rules[%d].default.backendRefs[%d].name", to, rule, i),
+					"gets no traffic: from the global, a name with a port does not reach a zone's MeshService; "+useLabels, backend.Name)
+			}
+		}
 	}
-	for i, to := range route.To {
-		for j, rule := range to.Rules {
-			for k, backend := range rule.Default.BackendRefs {
-				if backend.Kind == api.KindMeshService && backend.Name != "" && (backend.Port != nil || backend.SectionName != "") {
-					a.warn(fmt.Sprintf("spec.to[%d].rules[%d].default.backendRefs[%d].name", i, j, k),
-						"gets no traffic: from the global, a name with a port does not reach a zone's MeshService; "+useLabels, backend.Name)
-				}
+	switch route := policy.(type) {
+	case *api.MeshHTTPRoute:
+		for i, to := range route.To {
+			for j, rule := range to.Rules {
+				warnOfBackends(i, j, rule.Default.BackendRefs)
+			}
+		}
+	case *api.MeshTCPRoute:
+		for i, to := range route.To {
+			for j, rule := range to.Rules {
+				warnOfBackends(i, j, rule.Default.BackendRefs)
 			}
 		}
 	}

@@ -91,6 +91,20 @@ var _ = Describe("Writer", func() {
 			HaveField("Warnings", BeEmpty())))
 	})
 
+	DescribeTable("warns of what else loses to a default policy", func(typ, settings, lost string) {
+		Expect(apply(global, "{type: "+typ+", name: own, spec: {to: [{targetRef: {kind: Mesh}, default: "+settings+"}]}}")).To(ConsistOf(
+			HaveField("Warnings", ConsistOf(HaveField("Reason", HavePrefix(lost+" has no effect: the default policy"))))))
+	},
+		Entry(nil, "MeshRetry", "{http: {numRetries: 0, perTryTimeout: 16000ms, retryOn: [5xx]}}", "http.numRetries"),
+		Entry(nil, "MeshCircuitBreaker", "{connectionLimits: {maxRequests: 1, maxConnectionPools: 1}}", "connectionLimits.maxRequests"),
+	)
+
+	It("warns of a fault for some clients in a mesh that cannot tell them apart", func() {
+		Expect(apply(global, `{type: MeshFaultInjection, name: f, spec: {targetRef: {kind: Dataplane}, from: [
+			{targetRef: {kind: Mesh}, default: {http: []}}, {targetRef: {kind: MeshService, name: web}, default: {http: []}}]}}`)).To(ConsistOf(
+			HaveField("Warnings", ConsistOf(HaveField("Field", "spec.from[1].targetRef")))))
+	})
+
 	It("gives a new mesh its default policies once, unless it says no", func(ctx SpecContext) {
 		Expect(apply(global, "{type: MeshTimeout, name: own, mesh: a, "+timeoutSpec+"}", "{type: Mesh, name: a}",
 			"{type: Mesh, name: b, skipCreatingInitialPolicies: ['*']}")).To(HaveEach(HaveField("Outcome", store.Created)))

@@ -6,6 +6,14 @@
       portValue: 80
   defaultFilterChain:
     filters:
+    - name: 10.0.0.1:80/plaintext/rate_limit
+      configDiscovery:
+        configSource:
+          ads: {}
+          initialFetchTimeout: 0s
+          resourceApiVersion: V3
+        typeUrls:
+        - type.googleapis.com/envoy.extensions.filters.network.local_ratelimit.v3.LocalRateLimit
     - name: envoy.filters.network.http_connection_manager
       typedConfig:
         "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -20,6 +28,27 @@
         - name: envoy.filters.http.rbac
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+        - name: envoy.filters.http.local_ratelimit
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+            statPrefix: inbound_web_80
+          disabled: true
+        - name: envoy.filters.http.fault
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+          disabled: true
+        - name: envoy.filters.http.fault.2
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+          disabled: true
+        - name: envoy.filters.http.fault.3
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+          disabled: true
+        - name: envoy.filters.http.fault.4
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+          disabled: true
         - name: envoy.filters.http.router
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -97,6 +126,14 @@
       portValue: 81
   defaultFilterChain:
     filters:
+    - name: "[fd00::1]:81/plaintext/rate_limit"
+      configDiscovery:
+        configSource:
+          ads: {}
+          initialFetchTimeout: 0s
+          resourceApiVersion: V3
+        typeUrls:
+        - type.googleapis.com/envoy.extensions.filters.network.local_ratelimit.v3.LocalRateLimit
     - name: "[fd00::1]:81/plaintext/proxy"
       configDiscovery:
         configSource:

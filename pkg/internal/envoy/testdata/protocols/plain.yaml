@@ -2,6 +2,7 @@ listeners:
 - address: 10.0.0.1:80
   inbound: true
   service: web
+  connections: {}
   http:
     routes:
     - match: {}
@@ -12,13 +13,18 @@ listeners:
 - address: "[fd00::1]:81"
   inbound: true
   service: web.admin
+  connections: {}
   tcp:
-    to: tcp:app:[fd00::1]:8081
+    backends:
+    - to: tcp:app:[fd00::1]:8081
+      weight: 1
     idleTimeout: 7200000000000
 - address: 127.0.0.1:5432
   service: db
   tcp:
-    to: tcp:service:db;role=primary
+    backends:
+    - to: tcp:service:db;role=primary
+      weight: 1
     idleTimeout: 2000000000
 - address: 127.0.0.1:9000
   service: api

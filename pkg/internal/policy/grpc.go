@@ -1,0 +1,24 @@
+package policy
+
+import (
+	"strings"
+
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+)
+
+// grpc is HTTP2 to a listener and a cluster. Only retries and health checks tell the two apart.
+const grpc plain.Protocol = "grpc"
+
+func grpcOrTCP(appProtocol string) plain.Protocol {
+	if strings.EqualFold(appProtocol, string(grpc)) {
+		return grpc
+	}
+	return plain.TCP
+}
+
+func (b *builder) speaksGRPC(s service) bool {
+	if s.resource != nil {
+		return grpcOrTCP(s.port.AppProtocol) == grpc
+	}
+	return b.protocol(b.dependOn(named(grpcOf, b.proxy.Mesh, s.name()))) == grpc
+}

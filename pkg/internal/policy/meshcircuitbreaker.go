@@ -1,0 +1,29 @@
+package policy
+
+import (
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+)
+
+func (b *builder) breakOutbound(cluster *plain.Cluster, s service) {
+	setBreaker(cluster, merged(outboundEntries(b, s, nil, func(p *api.MeshCircuitBreaker) []api.Entry[api.CircuitBreaking] { return p.To })))
+}
+
+func (b *builder) breakInbound(cluster *plain.Cluster, inbound *meshpb.Inbound) {
+	setBreaker(cluster, merged(inboundEntries(b, inbound, func(p *api.MeshCircuitBreaker) []api.CircuitBreaking { return defaultsOf(p.From, p.Rules) })))
+}
+
+func setBreaker(cluster *plain.Cluster, settings api.CircuitBreaking) {
+	cluster.Limits = settings.ConnectionLimits
+	if outliers := settings.OutlierDetection; outliers != nil && !valueOr(outliers.Disabled, false) {
+		cluster.Health.Outliers = outliers
+		setPanicThreshold(cluster, outliers.HealthyPanicThreshold)
+	}
+}
+
+func setPanicThreshold(cluster *plain.Cluster, threshold *api.IntOrString) {
+	if threshold != nil {
+		cluster.Health.PanicBelow = new(decimal(*threshold))
+	}
+}
