@@ -251,8 +251,11 @@ var _ = Describe("a type that zones do not act on", func() {
 	})
 
 	It("gets no more of them for its parts", func() {
-		Expect(problemsOf(api.MeshPassthroughType, `targetRef: {kind: MeshGateway, name: g}, default: {passthroughMode: None}`)).
-			To(ConsistOf(problemAt("type", "do not enforce it")))
+		policy := resourceOf(api.MeshFaultInjectionType, `to: [{targetRef: {kind: Mesh}, default: {http: []}}]`)
+		d := *api.NewTypes().Get(policy.Type)
+		Expect(d.Validate(policy)).To(ConsistOf(problemAt("spec.to", "do not apply it")))
+		d.Inert, d.Effect = api.Warning, "nothing fails"
+		Expect(d.Validate(policy)).To(ConsistOf(problemAt("type", "nothing fails")))
 	})
 })
 
