@@ -103,7 +103,7 @@ func (z *zone) recordConnection(status xds.ProxyStatus) {
 		_, err := tx.Put(&api.Resource{Key: key, Labels: proxy.Labels, Spec: insight.Spec(proxy.Type, insight.With(earlier, z.subscription(status, earlier)))})
 		return err
 	})
-	if err != nil {
+	if err := errors.Join(err, insight.NoteConnected(context.Background(), z.Store, status.Key)); err != nil {
 		z.Logger.Error("cannot record a proxy's connection", "proxy", status.Key.Name, "error", err)
 	}
 }

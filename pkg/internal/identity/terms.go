@@ -61,7 +61,7 @@ func (t Terms) Equal(other Terms) bool {
 // Types returns the types whose change may change what InEffect says of their mesh.
 func Types() []api.Type { return []api.Type{api.MeshType, api.SecretType, api.MeshPhaseType} }
 
-// InEffect returns what this zone's proxies of a mesh are to do now.
+// InEffect returns what this zone's proxies of a mesh are to do now. It is zero if the mesh has never had mTLS.
 func InEffect(state store.Reader, mesh string) Terms {
 	own := phaseOf(state, mesh, api.ZonePhaseName)
 	var terms api.TLSTerms
@@ -71,8 +71,11 @@ func InEffect(state store.Reader, mesh string) Terms {
 	case !isKnown(state, mesh): // a new mesh has no traffic to spare, and must not start in plaintext
 		terms = zoneTarget(state, mesh, Files{})
 	}
+	if own == nil && !isOn(terms) {
+		return Terms{}
+	}
 	return Terms{
-		Stage: Stage(terms.Stage), Permissive: terms.Permissive, WasOn: own != nil || isOn(terms), Issuer: issuerOf(terms),
+		Stage: Stage(terms.Stage), Permissive: terms.Permissive, WasOn: true, Issuer: issuerOf(terms),
 		Roots: []byte(strings.Join(terms.Roots, "")), Lifetime: terms.Lifetime.Or(DefaultLifetime), Problem: terms.Problem,
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
+	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -33,6 +34,7 @@ func (w *Writer) Delete(ctx context.Context, key api.Key, options Options) (api.
 				results = append(results, Result{Key: resource.Key, Outcome: Deleted})
 			}
 		}
+		insight.ForgetConnected(tx, key)
 		if key.Type == api.ZoneType {
 			reconcile.Forget(tx, key.Name)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -47,16 +48,11 @@ func (s *Server) followAbsences(state store.Snapshot) {
 		switch key := cmp.Or(current, old).Key; {
 		case !isExpected(current):
 			delete(s.absent.since, key)
-		case len(s.streams[key]) == 0 && !isExpected(old) && s.hasConnected(key):
+		case len(s.streams[key]) == 0 && !isExpected(old) && insight.HasConnected(state, key):
 			s.absent.since[key] = 1
 		}
 	}
 	s.absent.state = state
-}
-
-func (s *Server) hasConnected(key api.Key) bool {
-	kind, _ := api.ProxyKindOf(key.Type)
-	return s.config.Store.Status().Snapshot().Get(api.Key{Type: kind.Insight, Mesh: key.Mesh, Name: key.Name}) != nil
 }
 
 // noteDeparture needs Server.mu, and comes after the stream has left Server.streams.
