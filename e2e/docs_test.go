@@ -4,9 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
-	"strings"
-	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -32,19 +29,7 @@ func submatches(pattern, text string) []string {
 
 var _ = Describe("the manual", func() {
 	It("has a getting-started page whose commands work and print what it shows", func() {
-		text, ports := page("docs/getting-started.md"), map[string]string{}
-		script := regexp.MustCompile(`\b[5689]\d{3}\b`).ReplaceAllStringFunc(strings.Join(submatches("(?s)```sh\n(.*?)```", text), ""), func(port string) string {
-			if ports[port] == "" {
-				ports[port] = strconv.Itoa(bed.Port())
-			}
-			return ports[port]
-		})
-		shell := bed.Start("/bin/bash", nil, "-e", "-c", "cd "+GinkgoT().TempDir()+"\n"+script)
-		// The shell leads a process group, which holds all that it starts.
-		DeferCleanup(func() { _ = syscall.Kill(-shell.PID(), syscall.SIGKILL) })
-		Expect(shell.Wait()).To(BeZero())
-		Expect(shell.Log()).To(ContainSubstring(submatches("(?s)```text\n(.*?)```", text)[0]))
-		Expect(shell.Log()).To(MatchRegexp(`default +web +east +(synced|pending)`))
+		Expect(bed.RunGuide("getting-started.md")).To(MatchRegexp(`default +web +east +(synced|pending)`))
 	})
 
 	It("has a reference that names every flag of the servers, and every metric", func() {

@@ -83,14 +83,12 @@ var _ = Describe("a Kuma zone under a kds global", func() {
 			Eventually(global.Names(api.MeshServiceType)).ShouldNot(ContainElement("up"))
 		})
 
-		It("issues proxy tokens for a new mesh only once it is given a signing key", func() {
+		It("issues proxy tokens for a new mesh, with the key that the global made", func() {
 			global.Apply("{type: Mesh, name: fresh}")
 			Eventually(zone.Names(api.MeshType)).Should(ContainElement("fresh"))
 			issue := func() testbed.Result {
 				return zone.run("generate", "dataplane-token", "--mesh", "fresh", "--name", "web", "--valid-for", "1h")
 			}
-			Expect(issue()).To(And(HaveField("Code", 1), HaveField("Stderr", MatchRegexp(`(?i)signing key`))))
-			global.Apply("{type: Secret, mesh: fresh, name: dataplane-token-signing-key-fresh-1, data: " + zone.run("generate", "signing-key").OK() + "}")
 			Eventually(issue).Should(HaveField("Code", 0))
 		})
 
