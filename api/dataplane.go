@@ -161,7 +161,7 @@ func checkGateway(f field, networking *meshpb.Networking) {
 func checkIgnoredDataplaneFields(root field, dataplane *meshpb.Dataplane) {
 	networking := root.at("networking")
 	if dataplane.GetNetworking().GetTransparentProxying() != nil {
-		networking.at("transparentProxying").ignored("the application reaches only the outbounds that are listed")
+		networking.at("transparentProxying").warnf("kds zones do not proxy transparently, and refuse this Dataplane")
 	}
 	for i, listener := range dataplane.GetNetworking().GetListeners() {
 		checkPort(networking.at("listeners").index(i).at("port"), listener.GetPort())

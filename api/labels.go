@@ -27,8 +27,12 @@ const (
 	ToZonesWithLabelPrefix = "to-zones-with.kds/"
 	// AdmitLabel with the value "true" on a Zone lets it connect without a token, as a Kuma zone must.
 	AdmitLabel = "kds/admit-without-token"
+	// EnvoyConfigLabel with the value "true" on a Secret lets the EnvoyConfigs of its mesh give it to proxies.
+	EnvoyConfigLabel = "kds/for-envoy-config"
 	// PresenceLabel is set by a zone on a proxy that gets no callers: PresenceStarting or PresenceLost.
 	PresenceLabel = "kds/presence"
+	// StartingPortLabelPrefix, followed by a port, is set by a zone on a Dataplane whose Envoy has yet to open that inbound.
+	StartingPortLabelPrefix = "starting.kds/"
 )
 
 // The values of PresenceLabel.
@@ -37,8 +41,8 @@ const (
 	PresenceStarting = "starting"
 	// PresenceLost: its Envoy has been away for longer than the grace period.
 	PresenceLost = "lost"
-	// EnvoyConfigLabel with the value "true" on a Secret lets the EnvoyConfigs of its mesh give it to proxies.
-	EnvoyConfigLabel = "kds/for-envoy-config"
+	// PresenceAssumed is the one that users set: the proxy gets callers whether or not it is connected to this zone.
+	PresenceAssumed = "assumed"
 )
 
 // ClusterIDName is the name of the Config that identifies a global to its zones.

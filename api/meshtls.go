@@ -29,7 +29,7 @@ func (*MeshTLS) Destinations() []TargetRef { return nil }
 
 func meshTLSDescriptor() *Descriptor {
 	return policyDescriptor(MeshTLSType, "meshtlses", "mtls", func() Spec { return &MeshTLS{} }, checkMeshTLS).
-		unenforced("traffic between their proxies stays plaintext")
+		applied("they apply it to the inbounds of sidecars, in a mesh with mTLS")
 }
 
 func checkMeshTLS(root field, r *Resource) {

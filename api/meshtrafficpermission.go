@@ -35,7 +35,7 @@ func (*MeshTrafficPermission) Destinations() []TargetRef { return nil }
 func meshTrafficPermissionDescriptor() *Descriptor {
 	return policyDescriptor(MeshTrafficPermissionType, "meshtrafficpermissions", "mtp",
 		func() Spec { return &MeshTrafficPermission{} }, checkMeshTrafficPermission).
-		unenforced("their proxies let every client in")
+		applied("they enforce it on the inbounds of sidecars, in a mesh with mTLS")
 }
 
 func checkMeshTrafficPermission(root field, r *Resource) {

@@ -247,7 +247,7 @@ var _ = Describe("a type that zones do not act on", func() {
 				unenforced = append(unenforced, d.Type)
 			}
 		}
-		Expect(unenforced).To(ConsistOf(api.MeshTrafficPermissionType, api.MeshTLSType, api.MeshPassthroughType, api.MeshIdentityType, api.MeshTrustType))
+		Expect(unenforced).To(ConsistOf(api.MeshPassthroughType, api.MeshIdentityType, api.MeshTrustType))
 	})
 
 	It("gets no more of them for its parts", func() {

@@ -57,6 +57,7 @@ func newZoneRunCommand() *cobra.Command {
 	flags.StringVar(&config.XDSAddress, "xds-addr", "127.0.0.1:5678", "`HOST:PORT` that proxies dial")
 	flags.DurationVar(&config.ClusterLinger, "cluster-linger", zone.DefaultClusterLinger, "how long a proxy keeps a cluster after its last route has left it")
 	flags.DurationVar(&config.MutualTLSSoak, "mtls-soak", zone.DefaultMutualTLSSoak, "how long a phase of a change of mTLS lasts after the last proxy has acknowledged it")
+	flags.DurationVar(&config.ProxyGrace, "proxy-grace", zone.DefaultProxyGrace, "how long a proxy whose stream is gone stays an endpoint")
 	flags.DurationVar(&config.ServiceGrace, "service-grace", zone.DefaultServiceGrace, "how long a port of a generated MeshService outlives its last Dataplane")
 	flags.DurationVar(&config.Limits.ReconnectBackoff, "reconnect-backoff", mux.DefaultLimits().ReconnectBackoff,
 		"wait before the second retry of a failed link; the first is at once")

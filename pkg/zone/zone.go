@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/presence"
 	"github.com/kds-mesh/kds/pkg/internal/process"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/pkg/internal/watermark"
@@ -23,6 +24,7 @@ import (
 // The defaults of Config.
 const (
 	DefaultClusterLinger = 15 * time.Second
+	DefaultProxyGrace    = 30 * time.Second
 	DefaultServiceGrace  = time.Hour
 )
 
@@ -44,6 +46,8 @@ type Config struct {
 	XDSAddress string
 	// ClusterLinger is how long a proxy keeps a cluster after its last route has left it.
 	ClusterLinger time.Duration
+	// ProxyGrace is how long a proxy whose stream is gone stays an endpoint.
+	ProxyGrace time.Duration
 	// ServiceGrace is how long a port of a generated MeshService outlives its last Dataplane.
 	ServiceGrace time.Duration
 	// MutualTLSSoak is how long a phase of a change of mTLS lasts after the last proxy has acknowledged it.
@@ -115,16 +119,18 @@ func (z *zone) prepareStore(ctx context.Context, writer *writes.Writer) error {
 
 // assemble makes the parts of the zone, and returns the tasks that run them.
 func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
+	present := presence.NewController(z.Store, cmp.Or(config.ProxyGrace, DefaultProxyGrace), z.Logger)
 	z.proxies = xds.NewServer(xds.Config{
 		Store: z.Store, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
 		TLS: z.portTLS(), Authenticate: z.authenticateProxy, OnRefusal: z.auditRefusal,
-		OnConnection: z.recordConnection, Logger: z.Logger, Registerer: z.Metrics,
+		OnConnection: z.recordConnection, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
 	writer.Phases = z.assemblePhases(config, &generator.Progress)
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) },
 		generator.Run, writer.Phases.Run,
+		present.Run,
 	}
 	if route.isAlone() {
 		return tasks

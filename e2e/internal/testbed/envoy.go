@@ -1,11 +1,15 @@
 package testbed
 
 import (
+	"context"
 	"regexp"
 	"strconv"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 )
 
 // Envoy is a running proxy.
@@ -16,7 +20,7 @@ type Envoy struct {
 }
 
 // Envoy starts an Envoy with two workers for a zone's proxy of any type and mesh,
-// from the bootstrap that kdsctl prints, and waits until it has its configuration.
+// from the bootstrap that kdsctl prints, and waits until it has its configuration and may get callers.
 // Transport and flags go to `kdsctl proxy bootstrap`; a name that two proxies share needs --mesh or --type.
 func (t *Testbed) Envoy(zone *ControlPlane, name, transport string, flags ...string) *Envoy {
 	GinkgoHelper()
@@ -29,7 +33,27 @@ func (t *Testbed) Envoy(zone *ControlPlane, name, transport string, flags ...str
 	envoy := &Envoy{Admin: "http://" + Loopback(port), Process: t.Start(t.EnvoyPath, nil,
 		"-c", File("bootstrap.yaml", bootstrap), "--concurrency", "2", "--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")}
 	Eventually(func() (string, error) { return Fetch(envoy.Admin + "/ready") }).Should(Equal("LIVE\n"))
+	Eventually(zone.presenceOf(name)).Should(Or(BeEmpty(), Equal(api.PresenceAssumed)))
 	return envoy
+}
+
+// presenceOf returns a function, for Eventually, that gives the presence label of a connected proxy.
+func (c *ControlPlane) presenceOf(name string) func() (string, error) {
+	return func() (string, error) {
+		proxies, err := c.Client.Proxies(context.Background(), "")
+		label := ""
+		for _, proxy := range proxies {
+			if proxy.Name != name || proxy.State == rest.Offline || proxy.State == rest.Rejected {
+				continue
+			}
+			stored, err := c.Client.Get(context.Background(), api.Key{Type: proxy.Type, Mesh: proxy.Mesh, Name: name})
+			if err != nil {
+				return "", err
+			}
+			label += stored.Labels[api.PresenceLabel]
+		}
+		return label, err
+	}
 }
 
 // Stat sums the counters and gauges whose name matches a pattern.

@@ -15,10 +15,15 @@ type Member struct {
 }
 
 // IsReady reports whether callers may be sent to the inbound.
-func (m Member) IsReady() bool { return m.Inbound.IsReady() && IsPresent(m.Dataplane) }
+func (m Member) IsReady() bool {
+	return m.Inbound.IsReady() && IsPresent(m.Dataplane) && m.Dataplane.Labels[api.StartingPortLabelPrefix+strconv.Itoa(int(m.Inbound.GetPort()))] == ""
+}
 
 // IsPresent reports whether callers may be sent to a Dataplane, ZoneIngress or ZoneEgress.
-func IsPresent(proxy *api.Resource) bool { return proxy.Labels[api.PresenceLabel] == "" }
+func IsPresent(proxy *api.Resource) bool {
+	state := proxy.Labels[api.PresenceLabel]
+	return state != api.PresenceStarting && state != api.PresenceLost
+}
 
 // Tagged yields the inbounds that have the tags, in no order. Those in the state Ignored belong to nothing.
 func (i *Inventory) Tagged(mesh string, tags map[string]string) iter.Seq[Member] {

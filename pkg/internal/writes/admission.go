@@ -39,6 +39,9 @@ func (a *admission) run() Result {
 	}
 	a.checkEnforcement()
 	a.fillLabels()
+	if proxyTypeOf(r) != "" {
+		a.admitPresence()
+	}
 	switch _, isPolicy := r.Spec.(api.Policy); {
 	case r.Type == api.MeshType:
 		a.admitMesh()

@@ -9,6 +9,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
+	"github.com/kds-mesh/kds/pkg/internal/presence"
 )
 
 func proxyTypeOf(r *api.Resource) string {
@@ -27,10 +28,22 @@ func proxyTypeOf(r *api.Resource) string {
 	}
 }
 
+func (a *admission) admitPresence() {
+	// The zone's own values come back in what `get` printed.
+	if state, set := a.resource.Labels[api.PresenceLabel]; set && !slices.Contains([]string{api.PresenceAssumed, api.PresenceStarting, api.PresenceLost}, state) {
+		a.refuse(Invalid, "labels."+api.PresenceLabel, "must be %s or absent", api.PresenceAssumed)
+	}
+	presence.Admit(a.resource, a.tx.Get(a.resource.Key))
+}
+
 // admitDataplane tags each inbound with the zone, and holds the proxy to its mesh's constraints.
 func (a *admission) admitDataplane(mesh *api.Resource) {
 	dataplane := proto.CloneOf(a.resource.Spec.(*meshpb.Dataplane))
 	a.resource.Spec = dataplane
+	if dataplane.GetNetworking().GetTransparentProxying() != nil {
+		a.refuse(Invalid, "networking.transparentProxying", "kds zones do not proxy transparently: their Envoys have no listener for redirected traffic. "+
+			"Remove this and list what the application calls under networking.outbound, or keep the proxy in a Kuma zone")
+	}
 	for _, tags := range dataplane.TagSets() {
 		if zone, tagged := tags[meshpb.ZoneTag]; tagged && zone != a.Zone {
 			a.refuse(Invalid, "networking", "the tag %s is %q, but this is zone %s", meshpb.ZoneTag, zone, a.Zone)

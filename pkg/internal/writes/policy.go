@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/reconcile"
 )
@@ -19,6 +20,9 @@ func (a *admission) admitPolicy(mesh *api.Resource) {
 	}
 	a.warnOfDefaultPolicy()
 	a.warnOfClientsWithoutMTLS(mesh)
+	if (r.Type == api.MeshTrafficPermissionType || r.Type == api.MeshTLSType) && mesh != nil && mesh.Spec.(*meshpb.Mesh).GetMtls().GetEnabledBackend() == "" {
+		a.warn("type", "has no effect until mesh %s has mTLS: without it, its proxies let every client in", r.Mesh)
+	}
 	if a.here() == api.OriginGlobal {
 		a.warnOfNamesFromGlobal(mesh)
 		return

@@ -17,7 +17,7 @@ import (
 
 const (
 	timeoutSpec = "spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 1s}}]}"
-	permission  = "{type: MeshTrafficPermission, name: deny, spec: {from: [{targetRef: {kind: Mesh}, default: {action: Deny}}]}}"
+	passthrough = "{type: MeshPassthrough, name: deny, spec: {default: {passthroughMode: None}}}"
 )
 
 func dataplane(tags string) string {
@@ -71,11 +71,11 @@ var _ = Describe("Writer", func() {
 		Entry("another zone's tag", true, dataplane("team: a, kuma.io/zone: west"), writes.Invalid, "this is zone east"),
 		Entry("a proxy that meets no requirement", true, dataplane(""), writes.Invalid, "none of the requirements"),
 		Entry("a proxy that meets a restriction", true, dataplane("team: banned"), writes.Invalid, "a restriction"),
-		Entry("security that is not enforced", false, permission, writes.Invalid, "--allow-unenforced"),
+		Entry("security that is not enforced", false, passthrough, writes.Invalid, "--allow-unenforced"),
 	)
 
 	It("takes unenforced security that is meant for Kuma zones", func(ctx SpecContext) {
-		_, results, err := global.Apply(ctx, fixture.Parse(permission), writes.Options{AllowUnenforced: true})
+		_, results, err := global.Apply(ctx, fixture.Parse(passthrough), writes.Options{AllowUnenforced: true})
 		Expect(results, err).To(ConsistOf(HaveField("Outcome", store.Created)))
 	})
 

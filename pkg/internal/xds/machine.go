@@ -68,7 +68,9 @@ type machine struct {
 
 	// The outcome of the last advance.
 	live, rejected bool
-	wakeAt         time.Time
+	// open is the last config whose listeners all took traffic.
+	open   *envoy.Config
+	wakeAt time.Time
 }
 
 func newMachine(omissionDeletes bool, linger time.Duration, past history) *machine {
@@ -284,7 +286,11 @@ func (m *machine) wantedEndpoints(from source, name string, moving bool) *envoy.
 // conclude works out whether the proxy has all that it should, or has rejected some of it.
 func (m *machine) conclude(from source) {
 	m.rejected = slices.ContainsFunc(m.channels[:], func(c channel) bool { return c.nack != "" })
-	m.live = !m.rejected && m.staged == m.aim && m.clustersReady(from) && m.listenersReady(from) &&
+	listening := m.listenersReady(from)
+	if listening {
+		m.open = m.staged
+	}
+	m.live = !m.rejected && m.staged == m.aim && m.clustersReady(from) && listening &&
 		m.channels[lds].inFlight == nil && len(m.channels[lds].slots) == len(m.staged[lds])
 	for name := range m.usedEndpoints {
 		m.live = m.live && m.channels[eds].slots[name].holds(m.wanted(from, envoy.Reference{Type: eds, Name: name}))

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/presence"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -35,8 +36,10 @@ type Config struct {
 	ClusterLinger time.Duration
 	// OnConnection is told when a registered proxy connects, and when it disconnects.
 	OnConnection func(ProxyStatus)
-	Logger       *slog.Logger
-	Registerer   prometheus.Registerer
+	// Presence, if set, follows which listeners each proxy has.
+	Presence   *presence.Controller
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
 }
 
 // Server is safe for concurrent use.

@@ -6,6 +6,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -36,7 +37,7 @@ type absences struct {
 
 // isExpected is false for a proxy that has never been live, or has been given up.
 func isExpected(proxy *api.Resource) bool {
-	return proxy != nil && proxy.Source.Peer == "" && proxy.Labels["kds.io/presence"] == ""
+	return proxy != nil && proxy.Source.Peer == "" && inventory.IsPresent(proxy)
 }
 
 // followAbsences needs Server.mu. At the start every proxy is absent, and may hold anything.

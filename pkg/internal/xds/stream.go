@@ -39,6 +39,8 @@ type stream struct {
 	issued     certificates
 	renewAt    time.Time
 	announced  bool
+	// open is the config whose listeners were last reported.
+	open *envoy.Config
 
 	// Server.mu guards these.
 	built  product
@@ -72,6 +74,10 @@ func (s *stream) run(ctx context.Context, first message) error {
 	defer fail(nil)
 	s.machine = newMachine(s.transport.omissionDeletes(), s.server.config.ClusterLinger, s.server.archive.get(s.key, s.status.EnvoyVersion))
 	s.addresses, s.issued = map[string]*envoy.Resource{}, certificates{}
+	if present := s.server.config.Presence; present != nil {
+		present.Connected(s.key, s.status.StreamID, nil)
+		defer present.Disconnected(s.key, s.status.StreamID)
+	}
 	requests := make(chan message)
 	go s.readRequests(ctx, requests, fail)
 	err := s.take(first)
@@ -143,6 +149,7 @@ func (s *stream) step() (err error) {
 		s.machine.historyChanged = false
 		s.server.archive.put(s.key, s.status.EnvoyVersion, s.machine.history)
 	}
+	s.reportListeners()
 	s.server.report(s)
 	if s.target != nil && !s.announced {
 		s.announced = true
@@ -155,6 +162,19 @@ func (s *stream) step() (err error) {
 		s.server.metrics.responses.WithLabelValues(p.typ.String()).Inc()
 	}
 	return nil
+}
+
+func (s *stream) reportListeners() {
+	before, now := s.open, s.machine.open
+	if s.open = now; now == before || s.server.config.Presence == nil ||
+		before != nil && maps.EqualFunc(before[lds], now[lds], func(_, _ *envoy.Resource) bool { return true }) {
+		return
+	}
+	listeners := map[string]bool{}
+	for name := range now[lds] {
+		listeners[name] = true
+	}
+	s.server.config.Presence.Connected(s.key, s.status.StreamID, listeners)
 }
 
 // refresh takes the config and the endpoints of one revision.
