@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"github.com/kds-mesh/kds/internal/rawconfig"
@@ -70,9 +69,6 @@ func envoyConfigDescriptor() *Descriptor {
 		applied("they give it to the proxies that it selects. Kuma does not have it")
 }
 
-// meshKeyPattern matches the names under which a mesh's own keys are kept.
-var meshKeyPattern = regexp.MustCompile(`\.ca-builtin-key-|^dataplane-token-signing-key`)
-
 func checkEnvoyConfig(root field, r *Resource) {
 	spec, f := r.Spec.(*EnvoyConfig), root.at("spec")
 	checkTarget(root, r, false)
@@ -105,7 +101,7 @@ func checkEnvoyConfig(root field, r *Resource) {
 		switch {
 		case !referencePattern.MatchString(use.Name):
 			f.at(use.Field).invalidf("must be the name of a Secret: lower-case letters, digits, '-', '_' and '.'")
-		case meshKeyPattern.MatchString(use.Name):
+		case IsMeshKeySecret(use.Name):
 			f.at(use.Field).invalidf("is a key of the mesh itself, which no proxy gets")
 		}
 	}

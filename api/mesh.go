@@ -16,7 +16,7 @@ func meshDescriptor() *Descriptor {
 	return &Descriptor{
 		Type: MeshType, Plural: "meshes", ShortName: "m", Flow: FlowDown, KeepsName: true,
 		NewSpec: func() Spec { return &meshpb.Mesh{} }, check: checkMesh,
-		Effect: "they apply mtls and meshServices.mode, and warn of each setting that they do not apply",
+		Effect: "they apply mtls, routing and meshServices.mode, and warn of each setting that they do not apply",
 	}
 }
 
@@ -48,10 +48,6 @@ func warnOfIgnoredMeshFields(root field, mesh *meshpb.Mesh) {
 	}
 	if len(mesh.GetMetrics().GetBackends()) > 0 {
 		root.at("metrics").ignored("their proxies show metrics only on Envoy's admin port")
-	}
-	if routing := mesh.GetRouting(); routing.GetLocalityAwareLoadBalancing() || routing.GetZoneEgress() ||
-		routing.GetDefaultForbidMeshExternalServiceAccess() {
-		root.at("routing").ignored("their traffic stays within the zone")
 	}
 }
 

@@ -71,7 +71,7 @@ func meshExternalServiceDescriptor() *Descriptor {
 		NewSpec:   func() Spec { return &MeshExternalService{} },
 		NewStatus: func() Spec { return &MeshExternalServiceStatus{} },
 		check:     checkMeshExternalService,
-		Inert:     Warning, Effect: "their proxies cannot reach it, since they serve no zone egress",
+		Effect:    "their proxies reach it through the zone's egress, or directly if there is none",
 	}
 }
 
@@ -79,6 +79,7 @@ func checkMeshExternalService(root field, r *Resource) {
 	service, spec := r.Spec.(*MeshExternalService), root.at("spec")
 	checkShortName(root, r)
 	if service.Extension != nil {
+		spec.at("extension").ignored("they have no extensions, so the service gets no traffic")
 		return
 	}
 	checkAnySet(spec.leniently(), "endpoints or an extension", len(service.Endpoints) > 0)
@@ -95,6 +96,12 @@ func checkMeshExternalService(root field, r *Resource) {
 		}
 		if (verification.ClientCert == nil) != (verification.ClientKey == nil) {
 			f.invalidf("needs both clientCert and clientKey, or neither")
+		}
+		if key := verification.ClientKey; key != nil && IsMeshKeySecret(key.Secret) {
+			f.at("clientKey").at("secret").invalidf("is a key of the mesh itself, which no proxy gets")
+		}
+		if verification.Mode == "SkipCA" {
+			f.at("mode").warnf("SkipCA checks no name either: without a CA, any server can claim any")
 		}
 	}
 }

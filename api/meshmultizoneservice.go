@@ -51,7 +51,7 @@ func meshMultiZoneServiceDescriptor() *Descriptor {
 		NewSpec:   func() Spec { return &MeshMultiZoneService{} },
 		NewStatus: func() Spec { return &MeshMultiZoneServiceStatus{} },
 		check:     checkMeshMultiZoneService,
-		Inert:     Warning, Effect: "their proxies cannot reach it, since their traffic stays within the zone",
+		Effect:    "they send its callers to the members in their own zone, and to other zones when those fail",
 	}
 }
 

@@ -122,7 +122,7 @@ func meshServiceDescriptor() *Descriptor {
 		NewSpec:   func() Spec { return &MeshService{} },
 		NewStatus: func() Spec { return &MeshServiceStatus{} },
 		check:     checkMeshService,
-		Effect:    "they send its callers to the inbounds that it selects in the zone",
+		Effect:    "they send its callers to the inbounds that it selects, through an ingress from other zones",
 	}
 }
 

@@ -17,6 +17,6 @@ func meshZoneAddressDescriptor() *Descriptor {
 		Type: MeshZoneAddressType, Plural: "meshzoneaddresses", ShortName: "mza", MeshScoped: true, Namespaced: true,
 		Flow:    FlowUp | FlowAcross,
 		NewSpec: func() Spec { return &MeshZoneAddress{} },
-		Inert:   Warning, Effect: "their traffic stays within the zone",
+		Effect:  "they dial it instead of the addresses that its zone's ingresses advertise",
 	}
 }

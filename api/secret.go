@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"regexp"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -14,6 +15,11 @@ import (
 // privateKeyPattern finds a key in text of unknown structure: as PEM, or as a
 // field with an inline value.
 var privateKeyPattern = regexp.MustCompile(`(?s)PRIVATE KEY-----|(?i:(private|client)_?key.*inline)`)
+
+// IsMeshKeySecret is true of the names under which a mesh's own keys are kept.
+func IsMeshKeySecret(name string) bool {
+	return strings.Contains(name, ".ca-builtin-key-") || strings.HasPrefix(name, "dataplane-token-signing-key")
+}
 
 // secretHolder is a JSON spec that has room for a private key.
 type secretHolder interface {

@@ -120,8 +120,8 @@ func checkRef(f field, ref TargetRef, kinds ...Kind) {
 	if ref.ProxyTypes != nil && len(ref.ProxyTypes) == 0 {
 		f.at("proxyTypes").invalidf("must not be empty; leave it out to select every proxy")
 	}
-	if kind := ref.Kind; kind == KindMeshGateway || kind == KindMeshExternalService || kind == KindMeshMultiZoneService {
-		f.at("kind").ignored("they serve no " + string(kind))
+	if ref.Kind == KindMeshGateway {
+		f.at("kind").ignored("they serve no " + string(ref.Kind))
 	}
 }
 

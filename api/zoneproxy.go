@@ -1,6 +1,10 @@
 package api
 
-import "github.com/kds-mesh/kds/api/meshpb"
+import (
+	"net/netip"
+
+	"github.com/kds-mesh/kds/api/meshpb"
+)
 
 // The types of [meshpb.ZoneIngress] and [meshpb.ZoneEgress].
 const (
@@ -13,7 +17,7 @@ func zoneIngressDescriptor() *Descriptor {
 		Type: ZoneIngressType, Plural: "zoneingresses", PluralAlias: "zone-ingresses", ShortName: "zi", Namespaced: true,
 		Flow:    FlowUp | FlowAcross,
 		NewSpec: func() Spec { return &meshpb.ZoneIngress{} }, check: checkZoneIngress,
-		Inert: Warning, Effect: "they serve no zone ingress, and their traffic stays within the zone",
+		Effect: "they let other zones reach their services through it, and reach those of other zones",
 	}
 }
 
@@ -24,7 +28,7 @@ func zoneEgressDescriptor() *Descriptor {
 		check: func(root field, r *Resource) {
 			checkZoneListener(root.at("networking"), r.Spec.(*meshpb.ZoneEgress).GetNetworking())
 		},
-		Inert: Warning, Effect: "they serve no zone egress",
+		Effect: "they reach external services through it, and other zones if the mesh says so",
 	}
 }
 
@@ -36,6 +40,9 @@ type zoneListener interface {
 
 func checkZoneListener(f field, listener zoneListener) {
 	checkDialable(f.at("address"), listener.GetAddress())
+	if _, err := netip.ParseAddr(listener.GetAddress()); err != nil {
+		f.at("address").warnf("is not an IP address, so a kds zone gives the proxy no listener")
+	}
 	checkPort(f.at("port"), listener.GetPort())
 	if admin := listener.GetAdmin(); admin != nil && admin.GetPort() == listener.GetPort() && listener.GetAddress() == "127.0.0.1" {
 		f.at("admin").at("port").invalidf("must differ from the proxy's own port")

@@ -1,7 +1,10 @@
 package reconcile
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/features"
 )
 
@@ -69,11 +72,23 @@ func ZoneResourceMapper(zone string) ResourceMapper {
 	return func(globalFeatures features.Features, r *api.Resource) (*api.Resource, error) {
 		r = withOrigin(r, api.OriginZone)
 		r.Labels[api.ZoneLabel] = zone
+		r.Spec = withServedNamesOnly(r.Spec)
 		if globalFeatures.HasFeature(features.HashSuffix) {
 			r = withHashedName(r)
 		}
 		return r, nil
 	}
+}
+
+// withServedNamesOnly spares the other zones the steps before and after a name is served.
+func withServedNamesOnly(spec api.Spec) api.Spec {
+	ingress, ok := spec.(*meshpb.ZoneIngress)
+	if !ok || len(ingress.GetServerNames().GetComing())+len(ingress.GetServerNames().GetLeaving()) == 0 {
+		return spec
+	}
+	ingress = proto.CloneOf(ingress)
+	ingress.ServerNames.Coming, ingress.ServerNames.Leaving = nil, nil
+	return ingress
 }
 
 func withOrigin(r *api.Resource, origin api.Origin) *api.Resource {

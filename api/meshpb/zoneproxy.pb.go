@@ -28,6 +28,7 @@ type ZoneIngress struct {
 	Zone              string                 `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
 	Networking        *ZoneIngress_Listener  `protobuf:"bytes,2,opt,name=networking,proto3" json:"networking,omitempty"`
 	AvailableServices []*ZoneIngress_Service `protobuf:"bytes,3,rep,name=available_services,json=availableServices,proto3" json:"available_services,omitempty"`
+	ServerNames       *ServerNames           `protobuf:"bytes,1001,opt,name=server_names,json=serverNames,proto3" json:"server_names,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -83,12 +84,20 @@ func (x *ZoneIngress) GetAvailableServices() []*ZoneIngress_Service {
 	return nil
 }
 
+func (x *ZoneIngress) GetServerNames() *ServerNames {
+	if x != nil {
+		return x.ServerNames
+	}
+	return nil
+}
+
 // ZoneEgress is the proxy through which traffic leaves a zone.
 type ZoneEgress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty in the zone that owns the proxy.
 	Zone          string               `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
 	Networking    *ZoneEgress_Listener `protobuf:"bytes,2,opt,name=networking,proto3" json:"networking,omitempty"`
+	ServerNames   *ServerNames         `protobuf:"bytes,1001,opt,name=server_names,json=serverNames,proto3" json:"server_names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,6 +146,87 @@ func (x *ZoneEgress) GetNetworking() *ZoneEgress_Listener {
 	return nil
 }
 
+func (x *ZoneEgress) GetServerNames() *ServerNames {
+	if x != nil {
+		return x.ServerNames
+	}
+	return nil
+}
+
+// ServerNames are the TLS server names of a ZoneIngress or ZoneEgress, each list
+// sorted. A kds zone writes them. Kuma has no such field, and skips it.
+type ServerNames struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The proxy has acknowledged a configuration at least once.
+	Acknowledged bool `protobuf:"varint,1,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
+	// Acknowledged, so callers may ask for them.
+	Served []string `protobuf:"bytes,2,rep,name=served,proto3" json:"served,omitempty"`
+	// Sent to the proxy, and not yet acknowledged.
+	Coming []string `protobuf:"bytes,3,rep,name=coming,proto3" json:"coming,omitempty"`
+	// Withdrawn, and kept until their callers have left.
+	Leaving       []string `protobuf:"bytes,4,rep,name=leaving,proto3" json:"leaving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerNames) Reset() {
+	*x = ServerNames{}
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerNames) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerNames) ProtoMessage() {}
+
+func (x *ServerNames) ProtoReflect() protoreflect.Message {
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerNames.ProtoReflect.Descriptor instead.
+func (*ServerNames) Descriptor() ([]byte, []int) {
+	return file_api_meshpb_zoneproxy_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ServerNames) GetAcknowledged() bool {
+	if x != nil {
+		return x.Acknowledged
+	}
+	return false
+}
+
+func (x *ServerNames) GetServed() []string {
+	if x != nil {
+		return x.Served
+	}
+	return nil
+}
+
+func (x *ServerNames) GetComing() []string {
+	if x != nil {
+		return x.Coming
+	}
+	return nil
+}
+
+func (x *ServerNames) GetLeaving() []string {
+	if x != nil {
+		return x.Leaving
+	}
+	return nil
+}
+
 type ZoneIngress_Listener struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -151,7 +241,7 @@ type ZoneIngress_Listener struct {
 
 func (x *ZoneIngress_Listener) Reset() {
 	*x = ZoneIngress_Listener{}
-	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[2]
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -163,7 +253,7 @@ func (x *ZoneIngress_Listener) String() string {
 func (*ZoneIngress_Listener) ProtoMessage() {}
 
 func (x *ZoneIngress_Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[2]
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,7 +316,7 @@ type ZoneIngress_Service struct {
 
 func (x *ZoneIngress_Service) Reset() {
 	*x = ZoneIngress_Service{}
-	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[3]
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +328,7 @@ func (x *ZoneIngress_Service) String() string {
 func (*ZoneIngress_Service) ProtoMessage() {}
 
 func (x *ZoneIngress_Service) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[3]
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +383,7 @@ type ZoneEgress_Listener struct {
 
 func (x *ZoneEgress_Listener) Reset() {
 	*x = ZoneEgress_Listener{}
-	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[5]
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +395,7 @@ func (x *ZoneEgress_Listener) String() string {
 func (*ZoneEgress_Listener) ProtoMessage() {}
 
 func (x *ZoneEgress_Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[5]
+	mi := &file_api_meshpb_zoneproxy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -346,13 +436,14 @@ var File_api_meshpb_zoneproxy_proto protoreflect.FileDescriptor
 
 const file_api_meshpb_zoneproxy_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/meshpb/zoneproxy.proto\x12\x12kuma.mesh.v1alpha1\x1a\x1aapi/meshpb/dataplane.proto\"\xfb\x04\n" +
+	"\x1aapi/meshpb/zoneproxy.proto\x12\x12kuma.mesh.v1alpha1\x1a\x1aapi/meshpb/dataplane.proto\"\xc0\x05\n" +
 	"\vZoneIngress\x12\x12\n" +
 	"\x04zone\x18\x01 \x01(\tR\x04zone\x12H\n" +
 	"\n" +
 	"networking\x18\x02 \x01(\v2(.kuma.mesh.v1alpha1.ZoneIngress.ListenerR\n" +
 	"networking\x12V\n" +
-	"\x12available_services\x18\x03 \x03(\v2'.kuma.mesh.v1alpha1.ZoneIngress.ServiceR\x11availableServices\x1a\xcc\x01\n" +
+	"\x12available_services\x18\x03 \x03(\v2'.kuma.mesh.v1alpha1.ZoneIngress.ServiceR\x11availableServices\x12C\n" +
+	"\fserver_names\x18\xe9\a \x01(\v2\x1f.kuma.mesh.v1alpha1.ServerNamesR\vserverNames\x1a\xcc\x01\n" +
 	"\bListener\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12-\n" +
 	"\x12advertised_address\x18\x02 \x01(\tR\x11advertisedAddress\x12\x12\n" +
@@ -366,17 +457,23 @@ const file_api_meshpb_zoneproxy_proto_rawDesc = "" +
 	"\x10external_service\x18\x04 \x01(\bR\x0fexternalService\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdf\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa4\x02\n" +
 	"\n" +
 	"ZoneEgress\x12\x12\n" +
 	"\x04zone\x18\x01 \x01(\tR\x04zone\x12G\n" +
 	"\n" +
 	"networking\x18\x02 \x01(\v2'.kuma.mesh.v1alpha1.ZoneEgress.ListenerR\n" +
-	"networking\x1at\n" +
+	"networking\x12C\n" +
+	"\fserver_names\x18\xe9\a \x01(\v2\x1f.kuma.mesh.v1alpha1.ServerNamesR\vserverNames\x1at\n" +
 	"\bListener\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12:\n" +
-	"\x05admin\x18\x03 \x01(\v2$.kuma.mesh.v1alpha1.Networking.AdminR\x05adminB$Z\"github.com/kds-mesh/kds/api/meshpbb\x06proto3"
+	"\x05admin\x18\x03 \x01(\v2$.kuma.mesh.v1alpha1.Networking.AdminR\x05admin\"{\n" +
+	"\vServerNames\x12\"\n" +
+	"\facknowledged\x18\x01 \x01(\bR\facknowledged\x12\x16\n" +
+	"\x06served\x18\x02 \x03(\tR\x06served\x12\x16\n" +
+	"\x06coming\x18\x03 \x03(\tR\x06coming\x12\x18\n" +
+	"\aleaving\x18\x04 \x03(\tR\aleavingB$Z\"github.com/kds-mesh/kds/api/meshpbb\x06proto3"
 
 var (
 	file_api_meshpb_zoneproxy_proto_rawDescOnce sync.Once
@@ -390,28 +487,31 @@ func file_api_meshpb_zoneproxy_proto_rawDescGZIP() []byte {
 	return file_api_meshpb_zoneproxy_proto_rawDescData
 }
 
-var file_api_meshpb_zoneproxy_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_api_meshpb_zoneproxy_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_api_meshpb_zoneproxy_proto_goTypes = []any{
 	(*ZoneIngress)(nil),          // 0: kuma.mesh.v1alpha1.ZoneIngress
 	(*ZoneEgress)(nil),           // 1: kuma.mesh.v1alpha1.ZoneEgress
-	(*ZoneIngress_Listener)(nil), // 2: kuma.mesh.v1alpha1.ZoneIngress.Listener
-	(*ZoneIngress_Service)(nil),  // 3: kuma.mesh.v1alpha1.ZoneIngress.Service
-	nil,                          // 4: kuma.mesh.v1alpha1.ZoneIngress.Service.TagsEntry
-	(*ZoneEgress_Listener)(nil),  // 5: kuma.mesh.v1alpha1.ZoneEgress.Listener
-	(*Networking_Admin)(nil),     // 6: kuma.mesh.v1alpha1.Networking.Admin
+	(*ServerNames)(nil),          // 2: kuma.mesh.v1alpha1.ServerNames
+	(*ZoneIngress_Listener)(nil), // 3: kuma.mesh.v1alpha1.ZoneIngress.Listener
+	(*ZoneIngress_Service)(nil),  // 4: kuma.mesh.v1alpha1.ZoneIngress.Service
+	nil,                          // 5: kuma.mesh.v1alpha1.ZoneIngress.Service.TagsEntry
+	(*ZoneEgress_Listener)(nil),  // 6: kuma.mesh.v1alpha1.ZoneEgress.Listener
+	(*Networking_Admin)(nil),     // 7: kuma.mesh.v1alpha1.Networking.Admin
 }
 var file_api_meshpb_zoneproxy_proto_depIdxs = []int32{
-	2, // 0: kuma.mesh.v1alpha1.ZoneIngress.networking:type_name -> kuma.mesh.v1alpha1.ZoneIngress.Listener
-	3, // 1: kuma.mesh.v1alpha1.ZoneIngress.available_services:type_name -> kuma.mesh.v1alpha1.ZoneIngress.Service
-	5, // 2: kuma.mesh.v1alpha1.ZoneEgress.networking:type_name -> kuma.mesh.v1alpha1.ZoneEgress.Listener
-	6, // 3: kuma.mesh.v1alpha1.ZoneIngress.Listener.admin:type_name -> kuma.mesh.v1alpha1.Networking.Admin
-	4, // 4: kuma.mesh.v1alpha1.ZoneIngress.Service.tags:type_name -> kuma.mesh.v1alpha1.ZoneIngress.Service.TagsEntry
-	6, // 5: kuma.mesh.v1alpha1.ZoneEgress.Listener.admin:type_name -> kuma.mesh.v1alpha1.Networking.Admin
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	3, // 0: kuma.mesh.v1alpha1.ZoneIngress.networking:type_name -> kuma.mesh.v1alpha1.ZoneIngress.Listener
+	4, // 1: kuma.mesh.v1alpha1.ZoneIngress.available_services:type_name -> kuma.mesh.v1alpha1.ZoneIngress.Service
+	2, // 2: kuma.mesh.v1alpha1.ZoneIngress.server_names:type_name -> kuma.mesh.v1alpha1.ServerNames
+	6, // 3: kuma.mesh.v1alpha1.ZoneEgress.networking:type_name -> kuma.mesh.v1alpha1.ZoneEgress.Listener
+	2, // 4: kuma.mesh.v1alpha1.ZoneEgress.server_names:type_name -> kuma.mesh.v1alpha1.ServerNames
+	7, // 5: kuma.mesh.v1alpha1.ZoneIngress.Listener.admin:type_name -> kuma.mesh.v1alpha1.Networking.Admin
+	5, // 6: kuma.mesh.v1alpha1.ZoneIngress.Service.tags:type_name -> kuma.mesh.v1alpha1.ZoneIngress.Service.TagsEntry
+	7, // 7: kuma.mesh.v1alpha1.ZoneEgress.Listener.admin:type_name -> kuma.mesh.v1alpha1.Networking.Admin
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_api_meshpb_zoneproxy_proto_init() }
@@ -426,7 +526,7 @@ func file_api_meshpb_zoneproxy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_meshpb_zoneproxy_proto_rawDesc), len(file_api_meshpb_zoneproxy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

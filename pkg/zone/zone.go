@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/offers"
 	"github.com/kds-mesh/kds/pkg/internal/presence"
 	"github.com/kds-mesh/kds/pkg/internal/process"
 	"github.com/kds-mesh/kds/pkg/internal/services"
@@ -126,10 +127,11 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 		OnConnection: z.recordConnection, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
-	writer.Phases = z.assemblePhases(config, &generator.Progress)
+	offering := offers.NewController(z.Store, z.proxies, cmp.Or(config.ClusterLinger, DefaultClusterLinger), z.Logger)
+	writer.Phases = z.assemblePhases(config, &generator.Progress, &offering.Progress)
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) },
-		generator.Run, writer.Phases.Run,
+		generator.Run, offering.Run, writer.Phases.Run,
 		present.Run,
 	}
 	if route.isAlone() {

@@ -14,6 +14,8 @@ type chain struct {
 	routes, statPrefix string
 	// secured is set if the chain ends mesh TLS.
 	inbound, secured bool
+	// leavesMesh is set if what it forwards to is not to learn who called.
+	leavesMesh bool
 }
 
 func (m *Messages) filters(c chain) []*listenerv3.Filter {

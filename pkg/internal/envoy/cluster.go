@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	"net/netip"
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
@@ -42,6 +41,7 @@ func (m *Messages) cluster(c plain.Cluster) *clusterv3.Cluster {
 	message.CircuitBreakers = circuitBreakers(c.Limits)
 	setBalancer(message, c.Balancer)
 	m.setHealth(message, c.Health)
+	crossZones(message, c)
 	if c.TLS != nil {
 		message.TransportSocket = m.clientSocket(*c.TLS)
 	}
@@ -82,12 +82,4 @@ func socketAddress(host string, port uint16) *corev3.Address {
 
 func endpoint(host string, port uint16) *endpointv3.LbEndpoint {
 	return &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: socketAddress(host, port)}}}
-}
-
-func loadAssignment(clusterName string, addresses []netip.AddrPort) *endpointv3.ClusterLoadAssignment {
-	group := &endpointv3.LocalityLbEndpoints{}
-	for _, address := range addresses {
-		group.LbEndpoints = append(group.LbEndpoints, endpoint(address.Addr().String(), address.Port()))
-	}
-	return &endpointv3.ClusterLoadAssignment{ClusterName: clusterName, Endpoints: []*endpointv3.LocalityLbEndpoints{group}}
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"net/netip"
 	"runtime"
 	"slices"
 	"sync"
@@ -85,8 +84,8 @@ func (e *Encoder) Cluster(c plain.Cluster) (*Resource, error) {
 }
 
 // Endpoints encodes the addresses of a cluster.
-func (e *Encoder) Endpoints(clusterName string, addresses []netip.AddrPort) (*Resource, error) {
-	return e.encode(loadAssignment(clusterName, addresses))
+func (e *Encoder) Endpoints(clusterName string, endpoints plain.Endpoints) (*Resource, error) {
+	return e.encode(loadAssignment(clusterName, endpoints))
 }
 
 // Secret encodes one secret.

@@ -27,7 +27,7 @@ func (m *Messages) connectionManager(c chain) *hcmv3.HttpConnectionManager {
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(0)},
 		RequestHeadersTimeout:     durationpb.New(c.HTTP.RequestHeadersTimeout),
 	}
-	if c.secured {
+	if c.secured && !c.leavesMesh {
 		// The application learns who called. Every other chain strips the header.
 		manager.ForwardClientCertDetails = hcmv3.HttpConnectionManager_SANITIZE_SET
 		manager.SetCurrentClientCertDetails = &hcmv3.HttpConnectionManager_SetCurrentClientCertDetails{Uri: true}

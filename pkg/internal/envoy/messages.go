@@ -43,6 +43,7 @@ func spell(proxy *plain.Proxy) *Messages {
 		m.Listeners = append(m.Listeners, m.listener(l))
 	}
 	m.moveFiltersToExtensions()
+	m.addZoneListener(proxy.Zone)
 	m.addEnvoyConfigs(proxy)
 	return m
 }

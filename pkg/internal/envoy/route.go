@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -90,6 +91,9 @@ func (m *Messages) forward(r plain.Route, match *routev3.RouteMatch) *routev3.Ro
 	}
 	if r.Host != "" {
 		action.HostRewriteSpecifier = &routev3.RouteAction_HostRewriteLiteral{HostRewriteLiteral: r.Host}
+	} else if slices.ContainsFunc(r.Backends, func(b plain.Backend) bool { return b.To.Kind == plain.External }) {
+		// The caller dialed loopback. Envoy rewrites only for an endpoint that it looked up by name.
+		action.HostRewriteSpecifier = &routev3.RouteAction_AutoHostRewrite{AutoHostRewrite: wrapperspb.Bool(true)}
 	}
 	switch {
 	case r.Path == nil:

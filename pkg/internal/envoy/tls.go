@@ -26,7 +26,11 @@ func secret(s plain.Secret) *tlsv3.Secret {
 
 // clientSocket is the transport socket of a cluster.
 func (m *Messages) clientSocket(end plain.TLS) *corev3.TransportSocket {
-	return m.tlsSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: commonTLS(end), Sni: end.SNI})
+	context := &tlsv3.UpstreamTlsContext{CommonTlsContext: commonTLS(end), Sni: end.SNI}
+	if end.Outside != nil {
+		context.AutoHostSni, context.AllowRenegotiation = end.Outside.HostAsSNI, end.Outside.Renegotiation
+	}
+	return m.tlsSocket(context)
 }
 
 // serverSocket is the transport socket of a filter chain that takes only clients with a certificate.
@@ -49,9 +53,14 @@ func commonTLS(end plain.TLS) *tlsv3.CommonTlsContext {
 		return common
 	}
 	names := &tlsv3.CertificateValidationContext{}
+	kinds := []tlsv3.SubjectAltNameMatcher_SanType{tlsv3.SubjectAltNameMatcher_URI}
+	if end.Outside != nil {
+		kinds = append(kinds, tlsv3.SubjectAltNameMatcher_DNS, tlsv3.SubjectAltNameMatcher_IP_ADDRESS)
+	}
 	for _, peer := range end.Peers {
-		names.MatchTypedSubjectAltNames = append(names.MatchTypedSubjectAltNames,
-			&tlsv3.SubjectAltNameMatcher{SanType: tlsv3.SubjectAltNameMatcher_URI, Matcher: nameMatcher(peer)})
+		for _, kind := range kinds {
+			names.MatchTypedSubjectAltNames = append(names.MatchTypedSubjectAltNames, &tlsv3.SubjectAltNameMatcher{SanType: kind, Matcher: nameMatcher(peer)})
+		}
 	}
 	common.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
 		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{

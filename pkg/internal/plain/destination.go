@@ -44,6 +44,12 @@ const (
 	Tagged Kind = "service"
 	// MeshService is one port of a MeshService.
 	MeshService Kind = "meshservice"
+	// MultiZone is one port of a MeshMultiZoneService, and External that of a MeshExternalService.
+	MultiZone Kind = "multizone"
+	External  Kind = "external"
+	// Entering is what a ZoneIngress passes on under one server name, and Leaving what a ZoneEgress does.
+	Entering Kind = "entering"
+	Leaving  Kind = "leaving"
 	// Host is a server outside the mesh, whose name Envoy looks up itself.
 	Host Kind = "host"
 )
@@ -55,16 +61,18 @@ type Destination struct {
 	Protocol Protocol
 	Kind     Kind
 	target   string
+	// placement is the text of a Placement.
+	placement string
 }
 
 // ToApplication returns the destination of one address.
 func ToApplication(protocol Protocol, address netip.AddrPort) Destination {
-	return Destination{protocol, Application, address.String()}
+	return Destination{Protocol: protocol, Kind: Application, target: address.String()}
 }
 
 // ToHost returns the destination of a host name or address.
 func ToHost(protocol Protocol, host string, port uint16) Destination {
-	return Destination{protocol, Host, net.JoinHostPort(host, strconv.Itoa(int(port)))}
+	return Destination{Protocol: protocol, Kind: Host, target: net.JoinHostPort(host, strconv.Itoa(int(port)))}
 }
 
 // ToTagged returns the destination of the inbounds with these tags, among them the service tag.
@@ -75,13 +83,30 @@ func ToTagged(protocol Protocol, tags map[string]string) Destination {
 			parts = append(parts, key+"="+tags[key]) // no tag holds "=" or ";"
 		}
 	}
-	return Destination{protocol, Tagged, strings.Join(parts, ";")}
+	return Destination{Protocol: protocol, Kind: Tagged, target: strings.Join(parts, ";")}
 }
 
-// ToMeshService returns the destination of a port of the MeshService that is stored under name.
-func ToMeshService(protocol Protocol, name string, port uint32) Destination {
-	return Destination{protocol, MeshService, name + ":" + strconv.FormatUint(uint64(port), 10)}
+// ToResource returns the destination of a port of the service that is stored under name.
+func ToResource(protocol Protocol, kind Kind, name string, port uint32) Destination {
+	return Destination{Protocol: protocol, Kind: kind, target: name + ":" + strconv.FormatUint(uint64(port), 10)}
 }
+
+// ToServerName returns a destination that is Entering or Leaving. The name says which mesh it is in.
+func ToServerName(kind Kind, name string) Destination {
+	return Destination{Protocol: TCP, Kind: kind, target: name}
+}
+
+// Placed returns the destination with a caller's preferences.
+func (d Destination) Placed(p Placement) Destination {
+	d.placement = p.text()
+	return d
+}
+
+// Placement is the reverse of Placed.
+func (d Destination) Placement() Placement { return parsePlacement(d.placement) }
+
+// ServerName is that of a destination that is Entering or Leaving.
+func (d Destination) ServerName() string { return d.target }
 
 // ParseDestination is the reverse of String. It reports whether text is a destination.
 func ParseDestination(text string) (Destination, bool) {
@@ -89,13 +114,15 @@ func ParseDestination(text string) (Destination, bool) {
 	if len(parts) < 3 {
 		return Destination{}, false
 	}
-	d := Destination{Protocol(parts[0]), Kind(parts[1]), parts[2]}
-	return d, slices.Contains([]Protocol{TCP, HTTP, HTTP2}, d.Protocol) && slices.Contains([]Kind{Application, Tagged, MeshService, Host}, d.Kind)
+	target, _, _ := strings.Cut(parts[2], "|")
+	d := Destination{Protocol(parts[0]), Kind(parts[1]), target, parts[2][len(target):]}
+	return d, slices.Contains([]Protocol{TCP, HTTP, HTTP2}, d.Protocol) &&
+		slices.Contains([]Kind{Application, Tagged, MeshService, MultiZone, External, Entering, Leaving, Host}, d.Kind)
 }
 
 // String is the name of the cluster, such as "http:service:backend;version=v2".
 func (d Destination) String() string {
-	return string(d.Protocol) + ":" + string(d.Kind) + ":" + d.target
+	return string(d.Protocol) + ":" + string(d.Kind) + ":" + d.target + d.placement
 }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -122,7 +149,7 @@ func (d Destination) Tags() map[string]string {
 	return tags
 }
 
-// ServicePort is the stored name and the port of a MeshService.
+// ServicePort is the stored name and the port of a service resource.
 func (d Destination) ServicePort() (name string, port uint32) {
 	name, digits, _ := strings.Cut(d.target, ":")
 	number, _ := strconv.ParseUint(digits, 10, 16) // 0 is no service's port

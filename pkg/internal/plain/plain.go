@@ -13,6 +13,8 @@ import (
 type Proxy struct {
 	Listeners []Listener `json:"listeners,omitempty"`
 	Clusters  []Cluster  `json:"clusters,omitempty"`
+	// Zone is set for a ZoneIngress or ZoneEgress.
+	Zone *ZoneListener `json:"zone,omitempty"`
 	// Secrets and Identities are all that it may get over SDS.
 	Secrets    []Secret   `json:"secrets,omitempty"`
 	Identities []Identity `json:"identities,omitempty"`
@@ -69,6 +71,12 @@ type Cluster struct {
 	Limits                *api.ConnectionLimits `json:"limits,omitempty"`
 	Health                Health                `json:"health,omitzero"`
 	Balancer              Balancer              `json:"balancer,omitzero"`
+	// Fixed is set for endpoints that come with the cluster, so that they may be host names.
+	Fixed *Endpoints `json:"fixed,omitempty"`
+	// EjectsDead stops traffic to an endpoint that keeps failing, unless a policy says how to.
+	EjectsDead bool `json:"ejectsDead,omitempty"`
+	// Shared is set where many callers' connections meet.
+	Shared bool `json:"shared,omitempty"`
 	// TLS is nil for plaintext.
 	TLS *TLS `json:"tls,omitempty"`
 }

@@ -46,6 +46,8 @@ type TLS struct {
 	MinVersion string   `json:"minVersion,omitempty"`
 	MaxVersion string   `json:"maxVersion,omitempty"`
 	Ciphers    []string `json:"ciphers,omitempty"`
+	// Outside is set towards a server outside the mesh, whose names may also be host names and addresses.
+	Outside *Outside `json:"outside,omitempty"`
 }
 
 // MeshInbound is an inbound's part in the mesh's mTLS.

@@ -21,6 +21,8 @@ type builder struct {
 	topics   map[Topic]bool
 	clusters map[plain.Destination]plain.Cluster
 	result   plain.Proxy
+	// isEgress is set while it works out what a ZoneEgress does for all callers.
+	isEgress bool
 }
 
 // Build returns the configuration of a proxy, or nil if there is no such
@@ -33,6 +35,8 @@ func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
 	if key.Type == api.DataplaneType {
 		b.buildSidecar()
 		b.addEnvoyConfigs()
+	} else {
+		b.buildZoneProxy()
 	}
 	b.result.Clusters = slices.SortedFunc(maps.Values(b.clusters), func(a, b plain.Cluster) int {
 		return cmp.Compare(a.Destination.String(), b.Destination.String())
@@ -45,11 +49,17 @@ func (x *Index) StandIn(key api.Key, to plain.Destination) plain.Cluster {
 	if to.Kind == plain.Application {
 		return inboundDefaults().cluster(to)
 	}
+	if to.Kind == plain.Entering || to.Kind == plain.Leaving {
+		return passageCluster(to)
+	}
 	cluster := outboundDefaults().cluster(to)
 	if b := x.newBuilder(key); b.proxy != nil && key.Type == api.DataplaneType && to.Kind != plain.Host {
 		// The service may be gone, so its identities are not known.
 		if cluster.TLS = b.clientTLS(service{}); cluster.TLS != nil {
 			cluster.TLS.Peers = anyoneIn(key.Mesh)
+		}
+		if s, found := b.serviceAt(to); found {
+			b.reachOut(&cluster, s)
 		}
 	}
 	return cluster

@@ -82,7 +82,7 @@ func (b *builder) envoyConfig(r *api.Resource) plain.EnvoyConfig {
 // borrowCluster returns the cluster of a service without giving it to the proxy, which would check its health twice.
 func (b *builder) borrowCluster(s service) plain.Cluster {
 	protocol := cmp.Or(s.protocol, plain.TCP)
-	_, wanted := b.clusters[s.destination(protocol)]
+	_, wanted := b.clusters[b.destination(s, protocol)]
 	to := b.addCluster(s, protocol)
 	cluster := b.clusters[to]
 	if !wanted {

@@ -16,6 +16,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
+	"github.com/kds-mesh/kds/pkg/internal/sni"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -40,10 +41,24 @@ const (
 	policiesFor
 	// policiesTo is the mesh-wide policies that name a destination.
 	policiesTo
-	// servicesCalled is the names, labels and ports of the MeshServices with a display name, or of all.
+	// servicesCalled is the names, labels and ports of the service resources with a display name, or of all.
 	servicesCalled
 	// termsOf is the state of a mesh's mTLS.
 	termsOf
+	// routingIn is the routing settings of a mesh.
+	routingIn
+	// anyDoor is whether there is an ingress of another zone, or an egress. everyDoor is where they all are.
+	anyDoor
+	everyDoor
+	// offeredAs is what other zones' ingresses list under a service tag.
+	offeredAs
+	// servedAs is which ingresses and egresses serve a server name, and resourceNamed the services that have it.
+	servedAs
+	resourceNamed
+	// subsetsOf is the routes that pick instances of a service tag.
+	subsetsOf
+	// listenerOf is the address and the server names of one of the zone's ingresses and egresses.
+	listenerOf
 )
 
 func named(s subject, mesh, name string) Topic {
@@ -66,6 +81,7 @@ type Index struct {
 	// terms holds the meshes that have, or have had, mTLS.
 	terms  map[string]identity.Terms
 	nobody []byte
+	zones
 	// compiled holds the EnvoyConfigs that some proxy has needed since their last change.
 	compiled map[api.Key]*compiledConfig
 }
@@ -75,6 +91,7 @@ func NewIndex() *Index {
 	return &Index{
 		dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{}, compiled: map[api.Key]*compiledConfig{},
 		protocols: map[Topic]map[plain.Protocol]int{}, terms: map[string]identity.Terms{},
+		zones: newZones(),
 	}
 }
 
@@ -98,6 +115,7 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 		if slices.Contains(identity.Types(), r.Type) {
 			meshes[cmp.Or(r.Mesh, r.Name)] = true
 		}
+		touch(x.updateZones(old, current)...)
 		switch r.Spec.(type) {
 		case *meshpb.Dataplane:
 			touch(x.replaceDataplane(old, current)...)
@@ -190,7 +208,11 @@ func (x *Index) protocol(topic Topic) plain.Protocol {
 }
 
 func serviceTopics(service *api.Resource) []Topic {
-	return []Topic{named(servicesCalled, service.Mesh, service.DisplayName()), named(servicesCalled, service.Mesh, "")}
+	topics := []Topic{named(servicesCalled, service.Mesh, service.DisplayName()), named(servicesCalled, service.Mesh, "")}
+	for _, port := range portsOf(service) {
+		topics = append(topics, named(resourceNamed, "", sni.OfResource(service, port.Port)))
+	}
+	return topics
 }
 
 // resolvesAlike is true when a change of a service concerns only its endpoints.

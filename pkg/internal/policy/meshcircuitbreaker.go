@@ -16,6 +16,7 @@ func (b *builder) breakInbound(cluster *plain.Cluster, inbound *meshpb.Inbound) 
 
 func setBreaker(cluster *plain.Cluster, settings api.CircuitBreaking) {
 	cluster.Limits = settings.ConnectionLimits
+	cluster.EjectsDead = cluster.EjectsDead && settings.OutlierDetection == nil
 	if outliers := settings.OutlierDetection; outliers != nil && !valueOr(outliers.Disabled, false) {
 		cluster.Health.Outliers = outliers
 		setPanicThreshold(cluster, outliers.HealthyPanicThreshold)

@@ -118,7 +118,7 @@ func (b *builder) backend(ref api.BackendRef, policy *api.Resource) (service, bo
 	case err != nil:
 		b.problemf("%s: a backend is left out: %v", titleOf(policy), err)
 	case backend.protocol == "":
-		b.problemf("%s: a backend is left out: no inbound in this zone has the service tag %s", titleOf(policy), backend.name())
+		b.problemf("%s: a backend is left out: no inbound has the service tag %s", titleOf(policy), backend.name())
 	default:
 		return backend, true
 	}

@@ -142,9 +142,9 @@ var _ = Describe("Index", func() {
 		proxy := build(backend("down", "10.0.1.3", "state: NotReady"), backend("sick", "10.0.1.4", "health: {ready: false}"), backend("named", "db.test", ""))
 		for _, listener := range proxy.Listeners[byTag:] {
 			addresses, _ := index.Endpoints("default", listener.HTTP.Routes[0].Backends[0].To)
-			Expect(fmt.Sprint(addresses)).To(Equal("[10.0.1.1:9000 10.0.1.2:9000]"))
+			Expect(fmt.Sprint(addresses.Localities[0].Endpoints)).To(Equal("[{10.0.1.1 9000 1} {10.0.1.2 9000 1}]"))
 			addresses, _ = index.Endpoints("other", listener.HTTP.Routes[0].Backends[0].To)
-			Expect(addresses).To(BeEmpty())
+			Expect(addresses.Localities).To(BeEmpty())
 		}
 	})
 

@@ -10,11 +10,12 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
 // service is something that an outbound or a route sends traffic to: inbounds
-// with some tags, or a port of a MeshService.
+// with some tags, or a port of a MeshService, MeshMultiZoneService or MeshExternalService.
 type service struct {
 	tags map[string]string
 
@@ -33,25 +34,95 @@ func (s service) name() string {
 	return s.tags[meshpb.ServiceTag]
 }
 
-func (s service) destination(protocol plain.Protocol) plain.Destination {
-	if s.resource != nil {
-		return plain.ToMeshService(protocol, s.resource.Name, s.port.Port)
+func (s service) is(typ api.Type) bool { return s.resource != nil && s.resource.Type == typ }
+
+func onPort(r *api.Resource, port api.ServicePort) service {
+	return service{resource: r, port: port, protocol: plain.ProtocolOf(port.AppProtocol)}
+}
+
+// portsOf returns those of any of the three service resources.
+func portsOf(r *api.Resource) []api.ServicePort {
+	switch spec := r.Spec.(type) {
+	case *api.MeshService:
+		return spec.Ports
+	case *api.MeshExternalService:
+		return []api.ServicePort{{Port: spec.Match.Port, AppProtocol: spec.Match.Protocol}}
+	default:
+		var ports []api.ServicePort
+		for _, port := range r.Spec.(*api.MeshMultiZoneService).Ports {
+			ports = append(ports, api.ServicePort{Name: valueOr(port.Name, ""), Port: uint32(port.Port), AppProtocol: port.AppProtocol})
+		}
+		return ports
 	}
-	return plain.ToTagged(protocol, s.tags)
+}
+
+// parts are the ports of MeshServices that a service consists of, in no order.
+func (b *builder) parts(s service) []service {
+	if s.is(api.MeshServiceType) {
+		return []service{s}
+	}
+	if !s.is(api.MeshMultiZoneServiceType) {
+		return nil
+	}
+	var parts []service
+	labels := s.resource.Spec.(*api.MeshMultiZoneService).Selector.MeshService.MatchLabels
+	for _, r := range b.filed[b.dependOn(named(servicesCalled, s.resource.Mesh, labels[api.DisplayNameLabel]))] {
+		if r.Type != api.MeshServiceType || !inventory.HasLabels(r, labels) {
+			continue
+		}
+		if i := slices.IndexFunc(portsOf(r), func(port api.ServicePort) bool { return port.Port == s.port.Port }); i >= 0 {
+			parts = append(parts, onPort(r, portsOf(r)[i]))
+		}
+	}
+	return parts
+}
+
+func destinationKinds() map[api.Type]plain.Kind {
+	return map[api.Type]plain.Kind{
+		api.MeshServiceType: plain.MeshService, api.MeshMultiZoneServiceType: plain.MultiZone, api.MeshExternalServiceType: plain.External,
+	}
+}
+
+func (b *builder) destination(s service, protocol plain.Protocol) plain.Destination {
+	if s.resource != nil {
+		return plain.ToResource(protocol, destinationKinds()[s.resource.Type], s.resource.Name, s.port.Port).Placed(b.placement(s))
+	}
+	return plain.ToTagged(protocol, s.tags).Placed(b.placement(s))
+}
+
+// serviceAt is the reverse of destination.
+func (b *builder) serviceAt(to plain.Destination) (service, bool) {
+	if to.Kind == plain.Tagged {
+		return service{tags: to.Tags()}, b.proxy.Mesh != ""
+	}
+	name, number := to.ServicePort()
+	for typ, kind := range destinationKinds() {
+		if kind != to.Kind {
+			continue
+		}
+		if r := b.get(api.Key{Type: typ, Mesh: b.proxy.Mesh, Name: name}); r != nil {
+			if i := slices.IndexFunc(portsOf(r), func(port api.ServicePort) bool { return port.Port == number }); i >= 0 {
+				return onPort(r, portsOf(r)[i]), true
+			}
+		}
+	}
+	return service{}, false
 }
 
 // isMeantBy reports whether a "to" reference in a policy covers the service.
 func (s service) isMeantBy(ref api.TargetRef, policy *api.Resource) bool {
 	switch {
-	case ref.Kind != api.KindMeshService:
-		return ref.Kind == api.KindMesh
+	case ref.Kind == api.KindMesh:
+		return true
 	case s.resource == nil:
-		return ref.Name == s.name()
+		return ref.Kind == api.KindMeshService && ref.Name == s.name()
+	case !s.is(api.Type(ref.Kind)):
+		return false
 	}
 	if old, ok := parseOldName(ref.Name); ok && ref.SectionName == "" {
 		return s.name() == old.name && s.resource.Namespace() == old.namespace && (old.port == 0 || old.port == s.port.Port)
 	}
-	return isNamedBy(ref, policy, s.resource) && (ref.SectionName == "" || ref.SectionName == s.port.SectionName())
+	return isServiceNamedBy(ref, policy, s.resource) && (ref.SectionName == "" || ref.SectionName == s.port.SectionName())
 }
 
 // oldName is Kuma's service tag for a Kubernetes Service: <name>_<namespace>_svc[_<port>].
@@ -72,59 +143,77 @@ func parseOldName(text string) (oldName, bool) {
 	return oldName{parts[0], parts[1], uint32(port)}, err == nil
 }
 
+// tagged takes the protocol from the zone's own inbounds, and only without any from those of other zones.
 func (b *builder) tagged(tags map[string]string) service {
-	return service{tags: tags, protocol: b.protocol(b.dependOn(named(protocolOf, b.proxy.Mesh, tags[meshpb.ServiceTag])))}
+	topic := b.dependOn(named(protocolOf, b.proxy.Mesh, tags[meshpb.ServiceTag]))
+	return service{tags: tags, protocol: cmp.Or(b.protocol(topic), b.remoteProtocols[topic])}
 }
 
-// resolve finds the backend that a reference in owner means. As in Kuma, a
-// MeshService with a name and no port is a service tag.
+// resolve finds the backend that a reference in owner means.
 func (b *builder) resolve(ref api.BackendRef, owner *api.Resource) (service, error) {
-	switch byTag := ref.Port == nil && ref.SectionName == "" && ref.Name != ""; {
-	case ref.Kind == api.KindMeshServiceSubset, ref.Kind == api.KindMeshService && byTag:
+	s, err := b.lookUp(ref, owner)
+	if isRoute := owner.Type == api.MeshHTTPRouteType || owner.Type == api.MeshTCPRouteType; err != nil || !isRoute || s.protocol == "" {
+		return s, err
+	}
+	// A route and the service that it names come from different zones, in either order.
+	if placement := b.placement(s); placement.Via != "" && !b.isReachable(s, placement) {
+		return service{}, fmt.Errorf("%s has no ready endpoint in any zone that can be reached", b.destination(s, s.protocol).Placed(plain.Placement{}))
+	}
+	return s, nil
+}
+
+// lookUp takes, as Kuma does, a MeshService with a name and no port for a service tag.
+func (b *builder) lookUp(ref api.BackendRef, owner *api.Resource) (service, error) {
+	if byTag := ref.Port == nil && ref.SectionName == "" && ref.Name != ""; ref.Kind == api.KindMeshServiceSubset || ref.Kind == api.KindMeshService && byTag {
 		return b.tagged(tagsOf(ref.TargetRef)), nil
-	case ref.Kind != api.KindMeshService:
-		return service{}, fmt.Errorf("kds zones serve no %s", ref.Kind)
 	}
 	found := b.findService(ref.TargetRef, owner)
 	if found == nil {
 		return service{}, notFound(ref.TargetRef, owner)
 	}
-	ports := found.Spec.(*api.MeshService).Ports
+	ports, number := portsOf(found), valueOr(ref.Port, 0)
 	i := slices.IndexFunc(ports, func(port api.ServicePort) bool {
 		if ref.SectionName != "" {
 			return port.SectionName() == ref.SectionName
 		}
-		return ref.Port == nil && len(ports) == 1 || ref.Port != nil && port.Port == *ref.Port
+		return number == 0 && len(ports) == 1 || port.Port == number
 	})
 	if i < 0 {
-		return service{}, fmt.Errorf("MeshService %s has no such port; it has %v", found.DisplayName(), portNames(ports))
+		return service{}, fmt.Errorf("%s %s has no such port; it has %v", found.Type, found.DisplayName(), portNames(ports))
 	}
-	if found.Source.Peer != "" {
-		b.problemf("MeshService %s is in zone %s and has no endpoints here: kds zones carry no traffic between zones", found.DisplayName(), found.Zone())
-	}
-	return service{resource: found, port: ports[i], protocol: plain.ProtocolOf(ports[i].AppProtocol)}, nil
+	return onPort(found, ports[i]), nil
 }
 
-// findService takes, of several matches, the zone's own and then the oldest.
 func (b *builder) findService(ref api.TargetRef, owner *api.Resource) *api.Resource {
 	var matches []*api.Resource
 	for _, candidate := range b.filed[b.dependOn(named(servicesCalled, b.proxy.Mesh, cmp.Or(ref.Name, ref.Labels[api.DisplayNameLabel])))] {
-		if isNamedBy(ref, owner, candidate) {
+		if candidate.Type == api.Type(ref.Kind) && isServiceNamedBy(ref, owner, candidate) {
 			matches = append(matches, candidate)
 		}
 	}
 	if len(matches) == 0 {
 		return nil
 	}
-	return slices.MinFunc(matches, func(x, y *api.Resource) int {
-		return cmp.Or(compareSet(x.Source.Peer, y.Source.Peer), x.Created.Compare(y.Created), cmp.Compare(x.Name, y.Name))
-	})
+	return slices.MinFunc(matches, compareCandidates)
+}
+
+// compareCandidates prefers the zone's own, and then the oldest.
+func compareCandidates(x, y *api.Resource) int {
+	return cmp.Or(compareSet(x.Source.Peer, y.Source.Peer), x.Created.Compare(y.Created), cmp.Compare(x.Name, y.Name))
+}
+
+// isServiceNamedBy lets a name in a zone reach a service of the global too, which Kuma does not.
+func isServiceNamedBy(ref api.TargetRef, owner, r *api.Resource) bool {
+	return isNamedBy(ref, owner, r) ||
+		r.Type != api.MeshServiceType && r.Zone() == "" && r.DisplayName() == ref.Name && (ref.Namespace == "" || ref.Namespace == r.Namespace())
 }
 
 func notFound(ref api.TargetRef, owner *api.Resource) error {
 	switch {
 	case ref.Name == "":
-		return fmt.Errorf("no MeshService has the labels %v", ref.Labels)
+		return fmt.Errorf("no %s has the labels %v", ref.Kind, ref.Labels)
+	case ref.Kind != api.KindMeshService:
+		return fmt.Errorf("there is no %s %s", ref.Kind, ref.Name)
 	case owner.Zone() == "":
 		return errors.New("a name in a policy of the global does not reach a zone's MeshService; use labels: {" + api.DisplayNameLabel + ": " + ref.Name + "}")
 	default:

@@ -103,10 +103,11 @@ func (b *builder) outboundRoute(route plain.Route, called service, policy *api.R
 
 // addCluster gives a service its cluster, with the policies that are meant for that service.
 func (b *builder) addCluster(s service, protocol plain.Protocol) plain.Destination {
-	to := s.destination(protocol)
+	to := b.destination(s, protocol)
 	if _, added := b.clusters[to]; !added {
 		cluster := b.outboundTimeouts(s, nil).cluster(to)
 		cluster.TLS = b.clientTLS(s)
+		b.reachOut(&cluster, s)
 		cluster.Balancer = b.balancer(s)
 		b.checkHealth(&cluster, s)
 		b.breakOutbound(&cluster, s) // its panic threshold wins

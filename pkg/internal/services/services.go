@@ -37,6 +37,8 @@ type Controller struct {
 	selecting inventory.Buckets[inventory.Term]
 	dirty     map[api.Key]bool
 	expiries  map[api.Key]portExpiries
+	// unserved is the services that are ready, and wait for an ingress.
+	unserved map[api.Key]bool
 }
 
 // portExpiries holds when each port without Dataplanes is due to go.
@@ -51,6 +53,7 @@ func NewController(s store.Store, zone string, grace time.Duration, log *slog.Lo
 	return &Controller{
 		store: s, zone: zone, grace: grace, log: log,
 		dataplanes: inventory.New(), selecting: inventory.Buckets[inventory.Term]{}, dirty: map[api.Key]bool{}, expiries: map[api.Key]portExpiries{},
+		unserved: map[api.Key]bool{},
 	}
 }
 
@@ -85,7 +88,7 @@ func (c *Controller) nextExpiry() (next time.Time, found bool) {
 
 // follow takes in the changes, and marks the services that they may concern.
 func (c *Controller) follow(state store.Snapshot) {
-	for old, current := range store.Diff(c.state, state, api.DataplaneType, api.MeshServiceType, api.MeshType) {
+	for old, current := range store.Diff(c.state, state, api.DataplaneType, api.MeshServiceType, api.MeshType, api.ZoneIngressType) {
 		switch r := cmp.Or(current, old); r.Type {
 		case api.DataplaneType:
 			c.dataplanes.Replace(old, current)
@@ -99,6 +102,8 @@ func (c *Controller) follow(state store.Snapshot) {
 				c.selecting.Add(current, []inventory.Term{inventory.ServiceTerm(current)})
 			}
 			c.dirty[r.Key] = true
+		case api.ZoneIngressType:
+			maps.Copy(c.dirty, c.unserved)
 		default:
 			for dataplane := range state.List(api.DataplaneType, r.Name) {
 				c.markServicesOf(dataplane)

@@ -20,6 +20,7 @@ func (c *Controller) wanted(key api.Key) *api.Resource {
 	current := c.state.Get(key)
 	expiries := c.expiries[key]
 	delete(c.expiries, key)
+	delete(c.unserved, key)
 	switch {
 	case current != nil && current.Source.Peer != "":
 		return current
@@ -123,6 +124,9 @@ func (c *Controller) observed(service *api.Resource) *api.Resource {
 	}
 	for _, tag := range slices.Sorted(maps.Keys(tags)) {
 		spec.Identities = append(spec.Identities, api.ServiceIdentity{Type: "ServiceTag", Value: tag})
+	}
+	if spec.State == api.ServiceAvailable && c.awaitsIngress(service) {
+		spec.State, c.unserved[service.Key] = api.ServiceUnavailable, true
 	}
 	updated := *service
 	updated.Spec = &spec

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/offers"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/store"
 )
@@ -49,6 +50,8 @@ func (a *admission) run() Result {
 		a.admitDataplane(mesh)
 	case r.Type == api.MeshServiceType:
 		a.admitMeshService()
+	case r.Type == api.ZoneIngressType, r.Type == api.ZoneEgressType:
+		r.Spec = offers.Admit(a.tx, r)
 	case isPolicy:
 		a.admitPolicy(mesh)
 	}

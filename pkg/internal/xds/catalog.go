@@ -1,8 +1,6 @@
 package xds
 
 import (
-	"net/netip"
-
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
@@ -36,7 +34,8 @@ type endpointsKey struct {
 type endpointSet struct {
 	product
 	resource *envoy.Resource
-	empty    bool
+	// problems says why some endpoints are left out.
+	problems []string
 }
 
 func newCatalog() *catalog {
@@ -89,22 +88,30 @@ func (c *catalog) useEndpoints(user *stream, cluster string) (*envoy.Resource, e
 		return set.resource, nil
 	}
 	// A name that is not ours gets no addresses, which at least ends the warming of its cluster.
-	var addresses []netip.AddrPort
+	var endpoints plain.Endpoints
 	var topics []policy.Topic
-	if to, ok := plain.ParseDestination(cluster); ok {
-		addresses, topics = c.index.Endpoints(key.mesh, to)
+	to, ok := plain.ParseDestination(cluster)
+	if ok {
+		endpoints, topics = c.index.Endpoints(key.mesh, to)
 	}
-	resource, err := c.encoder.Endpoints(cluster, addresses)
-	if err == nil {
-		set.resource, set.empty = resource, len(addresses) == 0
-		c.watch(&set.product, topics)
+	// Callers hear later than their ingress or egress that a service has gone. It keeps the last endpoints until it drops the cluster.
+	if isPassage := to.Kind == plain.Entering || to.Kind == plain.Leaving; !isPassage || !endpoints.IsEmpty() || set.resource == nil {
+		resource, err := c.encoder.Endpoints(cluster, endpoints)
+		if err != nil {
+			return nil, err
+		}
+		set.resource, set.problems = resource, endpoints.Problems
+		if endpoints.IsEmpty() {
+			set.problems = append(set.problems, cluster+" has no ready endpoint, so what is sent to it fails")
+		}
 	}
-	return resource, err
+	c.watch(&set.product, topics)
+	return set.resource, nil
 }
 
-// lacksEndpoints is about a cluster that the user has taken with useEndpoints.
-func (c *catalog) lacksEndpoints(user *stream, cluster string) bool {
-	return c.endpoints[endpointsKey{user.key.Mesh, cluster}].empty
+// problemsWithEndpoints is about a cluster that the user has taken with useEndpoints.
+func (c *catalog) problemsWithEndpoints(user *stream, cluster string) []string {
+	return c.endpoints[endpointsKey{user.key.Mesh, cluster}].problems
 }
 
 func (c *catalog) releaseEndpoints(user *stream, cluster string) {

@@ -47,10 +47,7 @@ func (s *stream) logNewProblems(problems []string) {
 func (s *stream) currentStatus() ProxyStatus {
 	current := s.status
 	current.Live = current.Registered && s.pendingSince == 0
-	current.Problems = slices.Clip(current.Problems)
-	for _, cluster := range slices.Sorted(slices.Values(s.withoutEndpoints)) {
-		current.Problems = append(current.Problems, cluster+" has no ready endpoint, so what is sent to it fails")
-	}
+	current.Problems = append(slices.Clip(current.Problems), slices.Compact(slices.Sorted(slices.Values(s.endpointProblems)))...)
 	return current
 }
 

@@ -45,8 +45,8 @@ type stream struct {
 	// Server.mu guards these.
 	built  product
 	status ProxyStatus
-	// withoutEndpoints names the clusters of the target that have no ready endpoint.
-	withoutEndpoints []string
+	// endpointProblems says which clusters of the target lack endpoints, and why.
+	endpointProblems []string
 	// staleSince is the first revision that concerns the proxy and that its machine
 	// has not seen, and pendingSince the first that is not live. 0 is none.
 	staleSince, pendingSince api.Revision
@@ -195,14 +195,14 @@ func (s *stream) refresh() error {
 			delete(s.addresses, name)
 		}
 	}
-	s.withoutEndpoints = nil
+	s.endpointProblems = nil
 	for name := range subscribed {
 		var err error
 		if s.addresses[name], err = catalog.useEndpoints(s, name); err != nil {
 			return status.Errorf(codes.InvalidArgument, "cannot answer for the endpoints %.200q: %v", name, err)
 		}
-		if s.machine.usedEndpoints[name] && s.machine.aim[eds][name] == nil && catalog.lacksEndpoints(s, name) {
-			s.withoutEndpoints = append(s.withoutEndpoints, name)
+		if s.machine.usedEndpoints[name] && s.machine.aim[eds][name] == nil {
+			s.endpointProblems = append(s.endpointProblems, catalog.problemsWithEndpoints(s, name)...)
 		}
 	}
 	return nil

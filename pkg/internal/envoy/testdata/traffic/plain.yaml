@@ -241,4 +241,4 @@ clusters:
     algorithm: Maglev
     tableSize: 1009
 problems:
-- "meshtcproute/db: a backend is left out: no inbound in this zone has the service tag missing"
+- "meshtcproute/db: a backend is left out: no inbound has the service tag missing"
