@@ -78,7 +78,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	g.links = mux.NewServer(g.serverConfig())
 	g.writer = &writes.Writer{Store: g.Store, AllowUnenforced: g.AllowUnenforced, IsConnected: g.isConnected, OnDeleted: g.forgetZone}
 	g.watermark = &watermark.Global{Store: g.Store, Links: g.links}
-	g.writer.Phases = identity.NewDriver(identity.Config{Store: g.Store, Gate: g.watermark, Logger: g.Logger})
+	g.writer.Phases = identity.NewDriver(identity.Config{Store: g.Store, Gate: g.watermark, Logger: g.Logger, Registerer: g.Metrics})
 	if err := g.prepareStore(ctx); err != nil {
 		return err
 	}

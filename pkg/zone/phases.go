@@ -20,7 +20,8 @@ const DefaultMutualTLSSoak = 2 * time.Second
 func (z *zone) assemblePhases(config Config, others ...*progress.Mark) *identity.Driver {
 	z.watermark = &watermark.Zone{Name: z.name, Store: z.Store, Proxies: z.proxies}
 	driver := identity.NewDriver(identity.Config{
-		Store: z.Store, Zone: z.name, Gate: z.watermark, Others: others, Soak: cmp.Or(config.MutualTLSSoak, DefaultMutualTLSSoak), Logger: z.Logger,
+		Store: z.Store, Zone: z.name, Gate: z.watermark, Others: others, Soak: cmp.Or(config.MutualTLSSoak, DefaultMutualTLSSoak),
+		Logger: z.Logger, Registerer: z.Metrics,
 	})
 	z.watermark.Controllers = append(progress.Controllers{&driver.Progress}, others...)
 	return driver

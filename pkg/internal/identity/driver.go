@@ -10,6 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
@@ -46,6 +49,8 @@ type Config struct {
 	// that Envoy has queued the change, and requests are still in flight.
 	Soak   time.Duration
 	Logger *slog.Logger
+	// Registerer may be nil.
+	Registerer prometheus.Registerer
 }
 
 // Driver takes meshes through their phases. It is safe for concurrent use.
@@ -71,11 +76,15 @@ type wait struct {
 	version, revision api.Revision
 	// due is zero until the gate has opened.
 	due time.Time
+	// haltedBy is what was last logged.
+	haltedBy string
 }
 
 // NewDriver returns a driver that is not yet running.
 func NewDriver(config Config) *Driver {
-	return &Driver{config: config, wake: make(chan struct{}, 1), dirty: map[string]bool{}, waiting: map[string]*wait{}}
+	d := &Driver{config: config, wake: make(chan struct{}, 1), dirty: map[string]bool{}, waiting: map[string]*wait{}}
+	promauto.With(config.Registerer).NewGaugeFunc(prometheus.GaugeOpts{Name: "kds_mtls_halted_meshes", Help: "Meshes whose change of mTLS is halted."}, d.countHalted)
+	return d
 }
 
 func (d *Driver) isGlobal() bool { return d.config.Zone == "" }
@@ -191,6 +200,11 @@ func (d *Driver) pass(ctx context.Context) error {
 func (d *Driver) isOver(mesh string, w *wait) bool {
 	if w.due.IsZero() {
 		awaited, waived := d.laggards(d.state, mesh, w.revision)
+		if haltedBy := describeHalts(awaited); haltedBy != w.haltedBy {
+			if w.haltedBy = haltedBy; haltedBy != "" {
+				d.config.Logger.Warn("a change of mTLS is halted", "mesh", mesh, "by", haltedBy)
+			}
+		}
 		if len(awaited) > 0 {
 			return false
 		}

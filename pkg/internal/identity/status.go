@@ -81,6 +81,42 @@ func (d *Driver) status(state store.Reader, mesh string, target api.TLSTerms) re
 
 func halts(l rest.Laggard) bool { return l.State != rest.Pending }
 
+// HaltedBy names those that will halt a mesh's change of mTLS if they stay as they are. It is empty if there is no change.
+func (d *Driver) HaltedBy(mesh string) string {
+	state := d.config.Store.Snapshot()
+	phase := phaseOf(state, mesh, d.phaseName())
+	if phase == nil || phase.Phase == "" {
+		return ""
+	}
+	// Nobody has had time for the newest revision, but an obstacle shows at the one before the change too.
+	before, _ := d.laggards(state, mesh, phase.Since-1)
+	now, _ := d.laggards(state, mesh, state.Get(phaseKey(mesh, d.phaseName())).Version)
+	return describeHalts(append(before, now...))
+}
+
+func describeHalts(laggards []rest.Laggard) string {
+	const shown = 5
+	var names []string
+	for _, laggard := range laggards {
+		if halts(laggard) {
+			names = append(names, fmt.Sprintf("%s (%s)", laggard.ID(), laggard.State))
+		}
+	}
+	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > shown {
+		names = append(names[:shown], fmt.Sprintf("%d more", len(names)-shown))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (d *Driver) countHalted() (count float64) {
+	for mesh := range UnderWay(d.config.Store.Snapshot(), d.phaseName()) {
+		if d.HaltedBy(mesh) != "" {
+			count++
+		}
+	}
+	return count
+}
+
 // Wait returns a mesh's status once its change is done or stuck, or ctx has ended.
 func (d *Driver) Wait(ctx context.Context, mesh string) rest.MutualTLS {
 	var state store.Snapshot

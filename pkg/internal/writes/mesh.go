@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -102,6 +103,19 @@ func (w *Writer) beginPhases(tx store.Tx, written []Result, supplies *identity.S
 		}
 	}
 	return nil
+}
+
+func (w *Writer) warnOfHalts(written []Result) {
+	for i, result := range written {
+		mesh := cmp.Or(result.Key.Mesh, result.Key.Name)
+		if w.Phases == nil || result.Key.Type != api.MeshType && (result.Outcome != store.Configured || !holdsCA(meshOf(w.Store.Snapshot(), result.Key), result.Key)) {
+			continue
+		}
+		if halts := w.Phases.HaltedBy(mesh); halts != "" {
+			written[i].Warnings = append(written[i].Warnings, api.Problem{Severity: api.Warning,
+				Reason: "the change of mTLS halts for " + halts + "; see `kdsctl mtls status -m " + mesh + "`"})
+		}
+	}
 }
 
 func meshOf(state store.Reader, key api.Key) *api.Resource {

@@ -124,6 +124,9 @@ func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options O
 		results = slices.Concat(results, defaults, secrets)
 		return err
 	})
+	if err == nil {
+		w.warnOfHalts(results)
+	}
 	return revision, results, err
 }
 
