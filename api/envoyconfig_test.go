@@ -86,6 +86,15 @@ var _ = Describe("an EnvoyConfig", func() {
 			filter+"rds.config_source", "is replaced"),
 	)
 
+	It("is warned of a cluster that an unchecked extension seems to name in vain", func() {
+		redis := func(cluster string) api.Problems {
+			return problemsOf(api.EnvoyConfigType, spec(`clusters: [{name: cache, type: STRICT_DNS}], `+
+				listener("filters.network.redis_proxy.v3.RedisProxy", `prefix_routes: {catch_all_route: {cluster: `+cluster+`}}`)))
+		}
+		Expect(redis("cahce")).To(ContainElement(problemAt(strings.TrimSuffix(filter, "."), `did you mean "cache"?`)))
+		Expect(redis("cache")).To(HaveLen(1))
+	})
+
 	It("has a mistake placed on its line, however Envoy lets the field be spelled", func() {
 		text := "\nlisteners: [{name: a, address: {socketAddress: {address: 127.0.0.1, portValue: 1}}, filterChains: {filters: {\nname: f}},\n" +
 			"additionalAddresses: {address: {socketAddress: {address: 127.0.0.1,\nportValue: 70000}}}}]"

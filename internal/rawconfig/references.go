@@ -3,9 +3,11 @@ package rawconfig
 import (
 	"strings"
 
+	xdstypev3 "github.com/cncf/xds/go/xds/type/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/internal/suggest"
@@ -69,16 +71,41 @@ func (c *compiler) checkReferences() {
 				for _, name := range envoyproto.ClustersNamedBy(m) {
 					use(field, m, envoyproto.Reference{Type: envoyproto.Cluster, Name: name})
 				}
+				c.guessClusters(field, m, used)
 			})
 		}
 	}
+	c.warnOfUnused(used)
+}
+
+func (c *compiler) warnOfUnused(used map[envoyproto.Reference]bool) {
+	if c.hasUnchecked || c.problems.Err() != nil {
+		return
+	}
 	for _, s := range sections() {
 		for _, r := range c.Resources[s.typ] {
-			if !s.typ.IsWildcard() && !used[envoyproto.Reference{Type: s.typ, Name: r.Name}] && !c.hasUnchecked && c.problems.Err() == nil {
+			if !s.typ.IsWildcard() && !used[envoyproto.Reference{Type: s.typ, Name: r.Name}] {
 				c.warn(r.Field, "has no effect: nothing in this EnvoyConfig names the %s %.200q", s.noun, r.Name)
 			}
 		}
 	}
+}
+
+// guessClusters goes by the names of fields in an extension that is not linked, so it can only warn.
+func (c *compiler) guessClusters(field string, m proto.Message, defined map[envoyproto.Reference]bool) {
+	unchecked, ok := m.(*xdstypev3.TypedStruct)
+	if !ok {
+		return
+	}
+	envoyproto.Walk(unchecked, func(_ string, within proto.Message) {
+		object, _ := within.(*structpb.Struct)
+		for _, key := range []string{"cluster", "cluster_name", "clusterName"} {
+			reference := envoyproto.Reference{Type: envoyproto.Cluster, Name: object.GetFields()[key].GetStringValue()}
+			if _, exists := defined[reference]; !exists && reference.Name != "" {
+				c.warn(field, "seems to name a cluster %.200q, and there is none under clusters%s", reference.Name, c.hint(reference))
+			}
+		}
+	})
 }
 
 func (r Resource) isBackend(m proto.Message) bool { return r.Backend != "" && m == r.Message }
