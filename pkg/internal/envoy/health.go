@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	"encoding/hex"
+
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	filesinkv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/health_check/event_sinks/file/v3"
@@ -75,7 +77,8 @@ func httpProbe(p plain.HTTPProbe) *corev3.HealthCheck_HttpHealthCheck {
 
 func tcpProbe(p plain.TCPProbe) *corev3.HealthCheck_TcpHealthCheck {
 	payload := func(text string) *corev3.HealthCheck_Payload {
-		return &corev3.HealthCheck_Payload{Payload: &corev3.HealthCheck_Payload_Binary{Binary: []byte(text)}}
+		// Envoy accepts a binary payload too, and never sends it.
+		return &corev3.HealthCheck_Payload{Payload: &corev3.HealthCheck_Payload_Text{Text: hex.EncodeToString([]byte(text))}}
 	}
 	probe := &corev3.HealthCheck_TcpHealthCheck{}
 	if p.Send != "" {

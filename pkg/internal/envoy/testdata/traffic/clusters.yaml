@@ -156,9 +156,9 @@
     reuseConnection: true
     tcpHealthCheck:
       send:
-        binary: UElORw==
+        text: 50494e47
       receive:
-      - binary: UE9ORw==
+      - text: 504f4e47
     noTrafficInterval: 60s
   maglevLbConfig:
     tableSize: "1009"
@@ -190,9 +190,9 @@
     reuseConnection: true
     tcpHealthCheck:
       send:
-        binary: UElORw==
+        text: 50494e47
       receive:
-      - binary: UE9ORw==
+      - text: 504f4e47
     noTrafficInterval: 60s
   maglevLbConfig:
     tableSize: "1009"
