@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 	"strconv"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -32,6 +33,7 @@ func (t *Testbed) Envoy(zone *ControlPlane, name, transport string, flags ...str
 	bootstrap := zone.Kdsctl(append(args, flags...)...).OK()
 	envoy := &Envoy{Admin: "http://" + Loopback(port), Process: t.Start(t.EnvoyPath, nil,
 		"-c", File("bootstrap.yaml", bootstrap), "--concurrency", "2", "--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")}
+	DeferCleanup(envoy.showTrouble, name)
 	Eventually(func() (string, error) { return Fetch(envoy.Admin + "/ready") }).Should(Equal("LIVE\n"))
 	Eventually(zone.presenceOf(name)).Should(Or(BeEmpty(), Equal(api.PresenceAssumed)))
 	return envoy
@@ -54,6 +56,16 @@ func (c *ControlPlane) presenceOf(name string) func() (string, error) {
 		}
 		return label, err
 	}
+}
+
+// showTrouble prints, if the spec has failed, the counters that say why a request did.
+func (e *Envoy) showTrouble(name string) {
+	if !CurrentSpecReport().Failed() {
+		return
+	}
+	stats, _ := Fetch(e.Admin + "/stats?usedonly") // it may have been stopped
+	trouble := regexp.MustCompile(`(?m)^.*(fail|error|reject|denied|missing|no_route|no_cluster|no_filter|none_healthy|timeout|overflow|reset|_5xx|retry).*: [1-9]\d*$`)
+	GinkgoWriter.Printf("--- trouble of %s\n%s\n", name, strings.Join(trouble.FindAllString(stats, 40), "\n"))
 }
 
 // Stat sums the counters and gauges whose name matches a pattern.

@@ -139,7 +139,7 @@ func (l *Load) record(answer Answer, err error) bool {
 		err = fmt.Errorf("status %d", answer.Status)
 	}
 	if err != nil {
-		l.failures = append(l.failures, err)
+		l.failures = append(l.failures, fmt.Errorf("at %s: %w", time.Now().Format(time.StampMilli), err))
 	} else {
 		l.answers[answer.Backend]++
 	}
