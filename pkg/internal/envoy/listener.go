@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -13,12 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
-
-// inspectionTimeout is how long a client may stay silent before it is taken for
-// plaintext, which is what a protocol whose server speaks first has to wait.
-const inspectionTimeout = 2 * time.Second
 
 // bound returns a listener without filters. It is named after its socket alone,
 // and so are its routes, so that whatever else changes is a change in place.
@@ -50,7 +46,7 @@ func (m *Messages) listener(l plain.Listener) *listenerv3.Listener {
 	}
 	// All but the list of chains stays the same with and without mTLS, or turning it on would drain the listener.
 	message.ListenerFilters = []*listenerv3.ListenerFilter{m.inspector(l.Mesh != nil && !l.Mesh.Dormant)}
-	message.ListenerFiltersTimeout, message.ContinueOnListenerFiltersTimeout = durationpb.New(inspectionTimeout), true
+	message.ListenerFiltersTimeout, message.ContinueOnListenerFiltersTimeout = durationpb.New(identity.InspectionTimeout), true
 	message.DefaultFilterChain = &listenerv3.FilterChain{Name: "plaintext", Filters: m.filters(c)}
 	if l.Mesh != nil {
 		c.secured = true

@@ -216,6 +216,8 @@ func (d *Driver) isOver(mesh string, w *wait) bool {
 // soak is short on the global, since a zone confirms a phase only after its own.
 func (d *Driver) soak(mesh string, waived []rest.Laggard) time.Duration {
 	switch phase := phaseOf(d.state, mesh, d.phaseName()); {
+	case !d.isGlobal() && phase != nil && phase.Before != nil && sendsTLS(phase.Terms) && !sendsTLS(*phase.Before):
+		return d.config.Soak + InspectionTimeout // the last plaintext connections may be held for that long before they are judged
 	case !d.isGlobal():
 		return d.config.Soak
 	case phase != nil && phase.Phase == switching && slices.ContainsFunc(waived, func(l rest.Laggard) bool { return l.State == rest.Unknown }):

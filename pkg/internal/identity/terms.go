@@ -21,6 +21,10 @@ import (
 // DefaultLifetime is that of a proxy's certificate, unless the Mesh says otherwise.
 const DefaultLifetime = 24 * time.Hour
 
+// InspectionTimeout is how long an inbound with mTLS waits for the five bytes that tell
+// TLS from plaintext. A plaintext client that sends fewer at first is held up for so long.
+const InspectionTimeout = 2 * time.Second
+
 // Stage says how far mutual TLS is switched on. Proxies one stage apart can talk.
 type Stage int
 
