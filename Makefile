@@ -13,8 +13,10 @@ build:
 demo: build
 	@$(WITH_ENVOY) exec bin/kdsctl demo
 
+# The suites share one build of the programs.
 test:
-	$(WITH_ENVOY) go test -race -count=1 -timeout 20m ./...
+	go build -race -o .tools/test-bin/ ./cmd/...
+	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -timeout 20m ./...
 
 bench: build
 	$(WITH_ENVOY) go run ./e2e/bench -bin bin

@@ -28,7 +28,8 @@ type Testbed struct {
 	ports freeport.Picker
 }
 
-// Setup builds the programs, with the race detector if the test has it, and finds Envoy. It belongs in BeforeSuite.
+// Setup finds Envoy and builds the programs, with the race detector if the test has
+// it, unless KDS_TEST_BIN names a folder that has them. It belongs in BeforeSuite.
 func (t *Testbed) Setup() {
 	GinkgoHelper()
 	// Generous, because a loaded machine is slow; nothing waits this long unless it fails.
@@ -36,13 +37,20 @@ func (t *Testbed) Setup() {
 	SetDefaultEventuallyPollingInterval(20 * time.Millisecond)
 	_, thisFile, _, _ := runtime.Caller(0)
 	t.Root = filepath.Join(filepath.Dir(thisFile), "..", "..", "..")
+	if t.Bin = os.Getenv("KDS_TEST_BIN"); t.Bin == "" {
+		t.build()
+	}
+	t.EnvoyPath = strings.TrimSpace(t.output("tools/find-envoy.sh"))
+}
+
+func (t *Testbed) build() {
+	GinkgoHelper()
 	t.Bin = GinkgoT().TempDir()
 	build := []string{"build", "-o", t.Bin + string(os.PathSeparator)}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build = append(build, "-race")
 	}
 	t.output("go", append(build, "./cmd/...")...)
-	t.EnvoyPath = strings.TrimSpace(t.output("tools/find-envoy.sh"))
 }
 
 func (t *Testbed) output(program string, args ...string) string {
