@@ -7,6 +7,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -25,6 +26,8 @@ type resumeMark struct {
 // batchMark, in system_version_info, is on the last response of a batch. Only that one is answered.
 type batchMark struct {
 	Cursor store.Cursor `json:"cursor,omitzero"`
+	// After is set with features.Watermark. Earlier batches held all that concerns the receiver up to this revision.
+	After api.Revision `json:"after,omitempty"`
 	// List asks the receiver to subscribe again and list its versions. The batch is empty.
 	List      bool            `json:"list,omitempty"`
 	First     bool            `json:"first,omitempty"`

@@ -46,6 +46,8 @@ type receiver struct {
 type inbox struct {
 	types []api.Type
 	batch reconcile.Batch
+	// after is from the mark of the batch.
+	after api.Revision
 	size  int
 	// owed are the responses in the batch that await a verdict.
 	owed []*response
@@ -183,7 +185,7 @@ func (r *receiver) takeBatchPart(in *inbox, message *response) error {
 		return errors.New("the peer sent changes before its first answer")
 	}
 	in.batch.Cursor, in.batch.Digest, in.batch.Ties = mark.Cursor, mark.Digest, append(in.batch.Ties, mark.Ties...)
-	in.batch.First, in.batch.InLineage, in.batch.Adopted = mark.First, mark.InLineage, mark.Adopted
+	in.batch.First, in.batch.InLineage, in.batch.Adopted, in.after = mark.First, mark.InLineage, mark.Adopted, mark.After
 	in.owed = append(in.owed, message)
 	return r.commit(in)
 }

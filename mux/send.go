@@ -9,6 +9,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -26,7 +27,11 @@ func (s *sender) sendNext(l *lane) error {
 	if delta.IsEmpty() && delta.Digest == "" {
 		return nil
 	}
-	return s.send(l, delta, reason, batchMark{})
+	var mark batchMark
+	if !l.insights && s.link.peer.Features.HasFeature(features.Watermark) {
+		mark.After, s.watermark = before, s.currentWatermark(before)
+	}
+	return s.send(l, delta, reason, mark)
 }
 
 func (s *sender) answerSubscription(l *lane) error {

@@ -38,7 +38,7 @@ func (r *receiver) commit(in *inbox) error {
 		return err
 	}
 	if in == r.resources {
-		if err := r.track(batch, nack); err != nil {
+		if err := r.track(batch, in.after, nack); err != nil {
 			return err
 		}
 	}

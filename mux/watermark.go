@@ -38,14 +38,18 @@ type Exception struct {
 	Reason  string       `json:"reason,omitempty"`
 }
 
-// Tracker works out a zone's watermark until ctx ends. It reads from stored the
-// global's revision of the newest batch in the store, and sends a watermark
-// whenever that changes. It must assume nothing from an earlier call.
-type Tracker func(ctx context.Context, stored <-chan api.Revision, watermarks chan<- Watermark)
+// Stored says that the zone has stored the global's revisions after one and through another.
+type Stored struct {
+	After, Through api.Revision
+}
+
+// Tracker works out a zone's watermark until ctx ends, and sends it whenever it
+// changes. It must assume nothing from an earlier call.
+type Tracker func(ctx context.Context, stored <-chan Stored, watermarks chan<- Watermark)
 
 // tracking is one call of a Tracker. The zero value is none.
 type tracking struct {
-	stored     chan api.Revision
+	stored     chan Stored
 	watermarks chan Watermark
 	cancel     context.CancelFunc
 	running    sync.WaitGroup
@@ -61,14 +65,14 @@ func (t *tracking) stop() {
 func (t *tracking) restart(ctx context.Context, track Tracker) {
 	t.stop()
 	ctx, t.cancel = context.WithCancel(ctx)
-	t.stored, t.watermarks = make(chan api.Revision, 1), make(chan Watermark)
+	t.stored, t.watermarks = make(chan Stored, 1), make(chan Watermark)
 	t.running.Go(func() { track(ctx, t.stored, t.watermarks) })
 }
 
 // track tells the tracker of a stored batch, before that is answered. A first
 // answer, or an item that is taken at last, changes what earlier revisions mean
 // here, so all that was said of them is withdrawn.
-func (r *receiver) track(batch reconcile.Batch, nack *reconcile.NackError) error {
+func (r *receiver) track(batch reconcile.Batch, after api.Revision, nack *reconcile.NackError) error {
 	if r.link.end.track == nil || !r.link.peer.Features.HasFeature(features.Watermark) {
 		return nil
 	}
@@ -81,10 +85,11 @@ func (r *receiver) track(batch reconcile.Batch, nack *reconcile.NackError) error
 		}
 	}
 	select {
-	case <-r.tracking.stored: // superseded
+	case unread := <-r.tracking.stored:
+		after = unread.After
 	default:
 	}
-	r.tracking.stored <- batch.Cursor.Revision
+	r.tracking.stored <- Stored{After: after, Through: batch.Cursor.Revision}
 	return nil
 }
 

@@ -49,6 +49,7 @@ var _ = Describe("who is behind a revision, asked of the global", Ordered, func(
 
 	It("is a proxy that does not answer, for a deletion too, but not for what came before", func() {
 		before := global.Revision()
+		Expect(behind(before, time.Minute)()).To(BeEmpty())
 		east.client.Signal(syscall.SIGSTOP)
 		global.Kdsctl("delete", "meshhttproute", "mark", "-m", mesh).OK()
 		Eventually(behind(global.Revision(), 0)).Should(only("client", rest.Pending))

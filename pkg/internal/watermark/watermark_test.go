@@ -183,7 +183,8 @@ var _ = Describe("the watermark", func() {
 
 	It("holds an exception only against later revisions and its own mesh", func(ctx SpecContext) {
 		connect()
-		first := write(secret("a", ""))
+		write(secret("a", ""))
+		first := write(secret("elsewhere", `to-zone.kds/west: "true"`))
 		Eventually(behind(first, "")).Should(BeEmpty())
 		fleet.stand(everything, laggard("shop", "web", head(east.Store)+1, rest.Rejected))
 		second := write(secret("b", ""))

@@ -82,22 +82,31 @@ func worstFirst(laggards []rest.Laggard) []rest.Laggard {
 // arrival maps a revision of the global to the zone's revision that holds it and all that is derived from it.
 type arrival struct {
 	global, own api.Revision
+	// quiet is the global's last revision before the next that concerned the zone, as far as that is known.
+	quiet api.Revision
 }
 
 // arrivals are in order.
 type arrivals []arrival
 
-// before returns the newest of the global's revisions that is whole before one of the zone's, or 0.
-func (a arrivals) before(own api.Revision) api.Revision {
+func (a arrivals) with(stored mux.Stored, own api.Revision) arrivals {
+	if last := len(a) - 1; last >= 0 {
+		a[last].quiet = max(a[last].quiet, stored.After)
+	}
+	return append(a[max(len(a)-maxArrivals+1, 0):], arrival{global: stored.Through, own: own, quiet: stored.Through})
+}
+
+// before returns the newest arrival that is whole before a revision of the zone, or zero.
+func (a arrivals) before(own api.Revision) arrival {
 	i, _ := slices.BinarySearchFunc(a, own, func(at arrival, own api.Revision) int { return cmp.Compare(at.own, own) })
 	if i == 0 {
-		return 0
+		return arrival{}
 	}
-	return a[i-1].global
+	return a[i-1]
 }
 
 // Track implements mux.Tracker.
-func (z *Zone) Track(ctx context.Context, stored <-chan api.Revision, watermarks chan<- mux.Watermark) {
+func (z *Zone) Track(ctx context.Context, stored <-chan mux.Stored, watermarks chan<- mux.Watermark) {
 	var arrived arrivals
 	var reported mux.Watermark
 	var overdue <-chan time.Time
@@ -120,12 +129,12 @@ func (z *Zone) Track(ctx context.Context, stored <-chan api.Revision, watermarks
 		select {
 		case <-ctx.Done():
 			return
-		case global := <-stored:
+		case batch := <-stored:
 			own, err := z.Controllers.Await(ctx, z.Store.Snapshot().Cursor().Revision)
 			if err != nil {
 				return
 			}
-			arrived = append(arrived[max(len(arrived)-maxArrivals+1, 0):], arrival{global, own})
+			arrived = arrived.with(batch, own)
 		case <-changed:
 			progress.Pace(ctx, took)
 		case <-state.Next():
@@ -137,9 +146,9 @@ func (z *Zone) Track(ctx context.Context, stored <-chan api.Revision, watermarks
 
 // compose needs a state that is no older than the last arrival.
 func compose(arrived arrivals, standing xds.Standing, state store.Reader) mux.Watermark {
-	watermark := mux.Watermark{Through: arrived.before(standing.Through + 1)}
+	watermark := mux.Watermark{Through: arrived.before(standing.Through + 1).global}
 	except := func(key api.Key, since api.Revision, state rest.State, reason string) {
-		if through := arrived.before(since); through < watermark.Through {
+		if through := arrived.before(since).quiet; through < watermark.Through {
 			watermark.Exceptions = append(watermark.Exceptions, mux.Exception{Key: key, Through: through, State: state, Reason: reason})
 		}
 	}
