@@ -26,7 +26,8 @@ type envoyFlags struct {
 }
 
 func addEnvoyFlags(cmd *cobra.Command, adminDefault string) *envoyFlags {
-	f := &envoyFlags{transport: addChoice(cmd, "transport", "", "form of ADS: incremental, or state of the world", "delta", "sotw")}
+	f := &envoyFlags{transport: addChoice(cmd, "transport", "", "how Envoy gets its configuration: ADS in two forms, a gRPC stream per subscription in two, polls, or files",
+		string(envoy.Delta), string(envoy.StateOfTheWorld), string(envoy.Separate), string(envoy.SeparateDelta), string(envoy.REST), string(envoy.Files))}
 	cmd.Flags().Uint16Var(&f.adminPort, "admin-port", 0, "`port` of Envoy's admin interface (default networking.admin.port, or "+adminDefault+")")
 	cmd.Flags().StringVar(&f.adminAddress, "admin-address", "127.0.0.1", "`IP` of the admin interface, which has no credentials")
 	cmd.Flags().StringVar(&f.xdsAddress, "xds-server", "", "`HOST:PORT` at which Envoy reaches the zone (default what the zone reports)")
@@ -60,10 +61,14 @@ func (c *ctl) proxyBootstrapCommand() *cobra.Command {
 	flags, out := addEnvoyFlags(cmd, "none"), addChoice(cmd, "output", "o", "form of the bootstrap; Envoy reads JSON from a file of any name", "json", "yaml")
 	pick := addProxyFlags(cmd)
 	tokenFile := cmd.Flags().String("proxy-token-file", "", "`path` at which Envoy will find the output of token create proxy (default a new token, in the bootstrap)")
+	dir := cmd.Flags().String("dir", "", "`folder` that gets the files of --transport file (default a new temporary one)")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		options, err := flags.options()
 		if err != nil {
 			return err
+		}
+		if *dir != "" && options.Transport != envoy.Files {
+			return errors.New("--dir is only for --transport file")
 		}
 		if options, err = options.Locate(ctx, server); err != nil {
 			return err
@@ -72,8 +77,16 @@ func (c *ctl) proxyBootstrapCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := addToken(ctx, cmd, server, options, proxy.Key, *tokenFile); err != nil {
+		if options.Transport != envoy.Files {
+			err = addToken(ctx, cmd, server, options, proxy.Key, *tokenFile)
+		} else if options.Folder, err = sidecar.MakeFolder(*dir); err == nil {
+			err = options.CopyFiles(ctx, server, proxy, *tokenFile)
+		}
+		if err != nil {
 			return err
+		}
+		if options.Folder != "" {
+			note(cmd, "%s holds the configuration as it is now; only `proxy run --transport file` keeps files current", options.Folder)
 		}
 		bootstrap, err := options.Bootstrap(proxy)
 		if err != nil {

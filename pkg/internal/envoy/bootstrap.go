@@ -3,16 +3,15 @@ package envoy
 import (
 	"cmp"
 	"net/netip"
-	"time"
 
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/envoyproto"
 )
 
 // The fields of node metadata by which a proxy says who it is.
@@ -21,6 +20,8 @@ const (
 	NameField      = "dataplane.name"
 	ProxyTypeField = "dataplane.proxyType"
 	AdminPortField = "dataplane.admin.port"
+	// TransportField is set by what gets the configuration on behalf of an Envoy that reads files.
+	TransportField = "kds.transport"
 )
 
 // Bootstrap is what an Envoy needs to reach its zone.
@@ -30,6 +31,8 @@ type Bootstrap struct {
 	ZoneHost  string
 	ZonePort  uint16
 	Transport Transport
+	// Folder is for the transport Files.
+	Folder Folder
 	// Credentials are nil for a zone that takes none.
 	Credentials *Credentials
 	// Admin is the zero value for no admin port. Its port 0 lets Envoy choose.
@@ -46,19 +49,16 @@ func (b Bootstrap) Node() *corev3.Node {
 	if b.Admin.IsValid() {
 		metadata[AdminPortField] = structpb.NewNumberValue(float64(b.Admin.Port()))
 	}
+	if b.Transport == Files {
+		metadata[TransportField] = structpb.NewStringValue(string(Files))
+	}
 	return &corev3.Node{Id: b.Proxy.Mesh + "." + b.Proxy.Name, Cluster: cmp.Or(b.Proxy.Mesh, kind.Word), Metadata: &structpb.Struct{Fields: metadata}}
 }
 
 // JSON returns the bootstrap, which Envoy also reads as YAML.
 func (b Bootstrap) JSON() ([]byte, error) {
-	zone, err := b.zoneCluster()
-	if err != nil {
-		return nil, err
-	}
 	message := &bootstrapv3.Bootstrap{
-		Node:             b.Node(),
-		StaticResources:  &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{zone}},
-		DynamicResources: &bootstrapv3.Bootstrap_DynamicResources{AdsConfig: b.ads(), CdsConfig: fromADS(), LdsConfig: fromADS()},
+		Node: b.Node(),
 		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
 			Name: "kds",
 			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: map[string]*structpb.Value{
@@ -70,8 +70,8 @@ func (b Bootstrap) JSON() ([]byte, error) {
 	if b.Admin.IsValid() {
 		message.Admin = &bootstrapv3.Admin{Address: socketAddress(b.Admin.Addr().String(), b.Admin.Port())}
 	}
-	if b.Credentials != nil && b.Credentials.RenewedFile == "" {
-		message.StaticResources.Secrets = append(message.StaticResources.Secrets, b.Credentials.secret())
+	if err := b.addSources(message); err != nil {
+		return nil, err
 	}
 	if err := message.Validate(); err != nil {
 		return nil, err
@@ -79,21 +79,25 @@ func (b Bootstrap) JSON() ([]byte, error) {
 	return protojson.MarshalOptions{UseProtoNames: true}.Marshal(message)
 }
 
-func (b Bootstrap) ads() *corev3.ApiConfigSource {
-	source := &corev3.ApiConfigSource{
-		ApiType: corev3.ApiConfigSource_GRPC, TransportApiVersion: corev3.ApiVersion_V3,
-		// The node lists every extension, which is 61 KB.
-		SetNodeOnFirstMessageOnly: true,
-		GrpcServices: []*corev3.GrpcService{{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{
-			ClusterName: zoneCluster,
-			// The default lets a proxy stay away for 30 s after its zone is back.
-			RetryPolicy: &corev3.RetryPolicy{RetryBackOff: &corev3.BackoffStrategy{
-				BaseInterval: durationpb.New(250 * time.Millisecond), MaxInterval: durationpb.New(3 * time.Second),
-			}},
-		}}}},
+// addSources says where the configuration comes from. An Envoy that reads files knows nothing of its zone.
+func (b Bootstrap) addSources(message *bootstrapv3.Bootstrap) error {
+	locate := b.Transport.Source
+	if b.Transport == Files {
+		locate = b.Folder.Source
 	}
-	if b.Transport == Delta {
-		source.ApiType = corev3.ApiConfigSource_DELTA_GRPC
+	message.DynamicResources = &bootstrapv3.Bootstrap_DynamicResources{
+		CdsConfig: locate(Reference{Type: envoyproto.Cluster}), LdsConfig: locate(Reference{Type: envoyproto.Listener}),
 	}
-	return source
+	if b.Transport == Files {
+		return nil
+	}
+	if b.Transport.isAggregated() {
+		message.DynamicResources.AdsConfig = b.Transport.service()
+	}
+	zone, err := b.zoneCluster()
+	message.StaticResources = &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{zone}}
+	if b.Credentials != nil && b.Credentials.RenewedFile == "" {
+		message.StaticResources.Secrets = append(message.StaticResources.Secrets, b.Credentials.secret())
+	}
+	return err
 }

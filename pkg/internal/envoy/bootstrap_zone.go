@@ -112,7 +112,11 @@ func (b Bootstrap) zoneCluster() (*clusterv3.Cluster, error) {
 		}},
 	}
 	if _, err := netip.ParseAddr(b.ZoneHost); err != nil {
-		zone.ClusterDiscoveryType, zone.DnsLookupFamily = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STRICT_DNS}, clusterv3.Cluster_V4_PREFERRED
+		// A logical cluster is one host whatever the name resolves to, so all of a proxy's streams share a connection.
+		zone.ClusterDiscoveryType, zone.DnsLookupFamily = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_LOGICAL_DNS}, clusterv3.Cluster_V4_PREFERRED
+		if b.Transport.isAggregated() {
+			zone.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STRICT_DNS}
+		}
 	}
 	protocol, version := "h2", &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig{
 		ProtocolConfig: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
@@ -120,6 +124,10 @@ func (b Bootstrap) zoneCluster() (*clusterv3.Cluster, error) {
 			// Without pings, a proxy would never notice a zone that vanished without closing.
 			ConnectionKeepalive: &corev3.KeepaliveSettings{Interval: durationpb.New(30 * time.Second), Timeout: durationpb.New(15 * time.Second)},
 		}},
+	}
+	if b.Transport == REST {
+		// The zone takes HTTP/2 for gRPC.
+		protocol, version.ProtocolConfig = "http/1.1", &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{HttpProtocolOptions: &corev3.Http1ProtocolOptions{}}
 	}
 	options := &upstreamhttpv3.HttpProtocolOptions{UpstreamProtocolOptions: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: version}}
 	var filtersErr, socketErr error

@@ -80,14 +80,53 @@ func (s *Server) identify(caller *Caller) error {
 	return status.Error(codes.InvalidArgument, problem)
 }
 
-// authenticate is the one way in, for every transport.
-func (s *Server) authenticate(ctx context.Context, caller Caller) (context.Context, error) {
-	admitted, err := s.config.Authenticate(ctx, caller)
+// authenticate is the one way in, for every transport. It fills in Proxy.
+func (s *Server) authenticate(ctx context.Context, caller *Caller) (context.Context, error) {
+	if err := s.identify(caller); err != nil {
+		return nil, err
+	}
+	admitted, err := s.config.Authenticate(ctx, *caller)
 	if err != nil {
-		s.refuse(caller, err)
+		s.refuse(*caller, err)
 		return nil, status.Error(codes.Unauthenticated, err.Error())
 	}
 	return admitted, nil
+}
+
+// lapseOf says why the credentials of a call that is still open have lapsed, or returns nil.
+func lapseOf(call, admitted context.Context) error {
+	if call.Err() != nil || admitted.Err() == nil {
+		return nil
+	}
+	return status.Error(codes.Unauthenticated, context.Cause(admitted).Error())
+}
+
+// admit authenticates a gRPC stream by its first request, and has it served for as long as its credentials last.
+func (s *Server) admit(ctx context.Context, carrier transport, serve func(context.Context, Caller, transport, message) error) error {
+	first, err := carrier.receive()
+	if err != nil {
+		return err
+	}
+	caller := streamCaller(ctx, first.node)
+	admitted, err := s.authenticate(ctx, &caller)
+	if err != nil {
+		return err
+	}
+	err = serve(admitted, caller, whileAdmitted{carrier, admitted.Err}, first)
+	return cmp.Or(lapseOf(ctx, admitted), err)
+}
+
+// whileAdmitted is a transport that sends nothing once the credentials have lapsed.
+type whileAdmitted struct {
+	transport
+	lapse func() error
+}
+
+func (w whileAdmitted) send(p *push) error {
+	if err := w.lapse(); err != nil {
+		return err
+	}
+	return w.transport.send(p)
 }
 
 // adminAddress takes the host from the connection, so that a proxy cannot point the zone at another machine.

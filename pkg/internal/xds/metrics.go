@@ -22,7 +22,7 @@ func newMetrics(registerer prometheus.Registerer, proxies func() []ProxyStatus) 
 			return total
 		})
 	}
-	gauge("kds_xds_connected_proxies", "Open ADS streams.", func(ProxyStatus) bool { return true })
+	gauge("kds_xds_connected_proxies", "Connected proxies, on any transport.", func(ProxyStatus) bool { return true })
 	gauge("kds_xds_rejecting_proxies", "Proxies whose configuration is rejected or cannot be built.", ProxyStatus.IsStuck)
 	return &metrics{
 		responses: factory.NewCounterVec(prometheus.CounterOpts{Name: "kds_xds_responses_total", Help: "Responses sent to proxies."}, []string{"type"}),

@@ -38,7 +38,12 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 		grpc.WaitForHandlers(true),
 	)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(streams, &service{server: s})
-	routes := http.NewServeMux()
+	routes, separate := http.NewServeMux(), newSessions(ctx, s)
+	defer separate.wait()
+	for _, service := range typeServices() {
+		service.register(streams, separate)
+		routes.Handle("POST "+service.path, separate.restHandler(service.typ))
+	}
 	for pattern, handler := range s.config.Routes {
 		routes.Handle(pattern, handler)
 	}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
 type service struct {
@@ -20,53 +20,24 @@ type service struct {
 }
 
 func (s *service) StreamAggregatedResources(stream discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
-	return s.server.serveStream(stream.Context(), &stateOfTheWorld{stream: stream})
+	return s.server.admit(stream.Context(), &stateOfTheWorld{stream: stream}, s.server.serveProxy)
 }
 
 func (s *service) DeltaAggregatedResources(stream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
-	return s.server.serveStream(stream.Context(), &delta{stream: stream})
-}
-
-func (s *Server) serveStream(ctx context.Context, carrier transport) error {
-	first, err := carrier.receive()
-	if err != nil {
-		return err
-	}
-	caller := streamCaller(ctx, first.node)
-	if err := s.identify(&caller); err != nil {
-		return err
-	}
-	admitted, err := s.authenticate(ctx, caller)
-	if err != nil {
-		return err
-	}
-	if err = s.serveProxy(admitted, caller, carrier, first); ctx.Err() == nil && admitted.Err() != nil {
-		return status.Error(codes.Unauthenticated, context.Cause(admitted).Error())
-	}
-	return err
-}
-
-// whileAdmitted is a transport that sends nothing once the credentials have lapsed.
-type whileAdmitted struct {
-	transport
-	lapse func() error
-}
-
-func (w whileAdmitted) send(p *push) error {
-	if err := w.lapse(); err != nil {
-		return err
-	}
-	return w.transport.send(p)
+	return s.server.admit(stream.Context(), &delta{stream: stream}, s.server.serveProxy)
 }
 
 // serveProxy runs the machine of a caller that is admitted for as long as ctx lasts.
 func (s *Server) serveProxy(ctx context.Context, caller Caller, carrier transport, first message) error {
 	key, version := caller.Proxy, caller.Node.GetUserAgentBuildVersion().GetVersion()
-	carrier = whileAdmitted{carrier, func() error { return context.Cause(ctx) }}
+	name := carrier.name()
+	if caller.Node.GetMetadata().GetFields()[envoy.TransportField].GetStringValue() == string(envoy.Files) {
+		name = string(envoy.Files)
+	}
 	connected := &stream{
 		server: s, transport: carrier, key: key, log: s.config.Logger.With("mesh", key.Mesh, "proxy", key.Name), wake: make(chan struct{}, 1),
 		status: ProxyStatus{
-			Key: key, StreamID: rand.Text(), Transport: carrier.name(), Connected: true, Since: time.Now(), Admin: caller.adminAddress(),
+			Key: key, StreamID: rand.Text(), Transport: name, Connected: true, Since: time.Now(), Admin: caller.adminAddress(),
 			EnvoyVersion: fmt.Sprintf("%d.%d.%d", version.GetMajorNumber(), version.GetMinorNumber(), version.GetPatch()),
 		},
 	}
@@ -79,7 +50,7 @@ func (s *Server) serveProxy(ctx context.Context, caller Caller, carrier transpor
 }
 
 func (s *Server) attach(connected *stream) {
-	connected.log.Info("proxy connected", "transport", connected.transport.name())
+	connected.log.Info("proxy connected", "transport", connected.status.Transport)
 	connected.built.users = map[*stream]bool{connected: true}
 	s.mu.Lock()
 	defer s.mu.Unlock()

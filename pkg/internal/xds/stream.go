@@ -79,7 +79,7 @@ func (s *stream) run(ctx context.Context, first message) error {
 		defer present.Disconnected(s.key, s.status.StreamID)
 	}
 	requests := make(chan message)
-	go s.readRequests(ctx, requests, fail)
+	go readRequests(ctx, s.transport, requests, fail)
 	err := s.take(first)
 	for err == nil {
 		if err = s.step(); err != nil {
@@ -101,9 +101,9 @@ func (s *stream) run(ctx context.Context, first message) error {
 	return err
 }
 
-func (s *stream) readRequests(ctx context.Context, requests chan<- message, fail context.CancelCauseFunc) {
+func readRequests(ctx context.Context, from transport, requests chan<- message, fail context.CancelCauseFunc) {
 	for {
-		request, err := s.transport.receive()
+		request, err := from.receive()
 		if err != nil {
 			fail(err)
 			return

@@ -18,7 +18,7 @@ import (
 // noResources is the version of an empty state-of-the-world response.
 const noResources = "empty"
 
-// transport translates between a machine and one of the two forms of ADS.
+// transport translates between a machine and a stream of either form, or a session of many.
 type transport interface {
 	name() string
 	omissionDeletes() bool

@@ -22,7 +22,9 @@ var errNotAZone = errors.New("this is the global's API; a proxy belongs to a zon
 type Options struct {
 	// Transport is delta ADS if it is empty.
 	Transport envoy.Transport
-	AdminIP   netip.Addr
+	// Folder is for the transport envoy.Files.
+	Folder  envoy.Folder
+	AdminIP netip.Addr
 	// AdminPort 0 means the resource's, or else none.
 	AdminPort uint16
 	// XDSAddress is the zone's HOST:PORT. Locate fills it in if it is empty.
@@ -85,7 +87,7 @@ func (o Options) Bootstrap(proxy *api.Resource) (envoy.Bootstrap, error) {
 	if !ok {
 		return envoy.Bootstrap{}, fmt.Errorf("the zone's xDS address must be HOST:PORT, not %q", o.XDSAddress)
 	}
-	bootstrap := envoy.Bootstrap{Proxy: proxy.Key, ZoneHost: host, ZonePort: port, Transport: cmp.Or(o.Transport, envoy.Delta), Credentials: o.Credentials}
+	bootstrap := envoy.Bootstrap{Proxy: proxy.Key, ZoneHost: host, ZonePort: port, Transport: cmp.Or(o.Transport, envoy.Delta), Folder: o.Folder, Credentials: o.Credentials}
 	if adminPort := o.adminPortOf(proxy); adminPort != 0 {
 		bootstrap.Admin = netip.AddrPortFrom(o.AdminIP, adminPort)
 	}

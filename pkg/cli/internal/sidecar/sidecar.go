@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -20,6 +21,8 @@ import (
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/freeport"
+	"github.com/kds-mesh/kds/pkg/cli/internal/mirror"
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
 const (
@@ -53,8 +56,8 @@ type sidecar struct {
 	earlier *api.Resource
 	// registered is the revision that holds the proxy's own resource.
 	registered api.Revision
-	// dir holds the files that Envoy reads. Only this user can open it.
-	dir string
+	// token is the newest.
+	token atomic.Pointer[string]
 	// tokens are those issued for this run that may still be valid.
 	tokens []rest.Token
 }
@@ -73,10 +76,10 @@ func Run(ctx context.Context, config Config) (err error) {
 		}
 		s.AdminPort = picked.Port()
 	}
-	if s.dir, err = os.MkdirTemp("", "kds-proxy-"); err != nil {
+	if s.Folder, err = MakeFolder(""); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	defer func() { err = errors.Join(err, os.RemoveAll(string(s.Folder))) }()
 	// A stop has to go on after ctx has ended.
 	stopping := context.WithoutCancel(ctx)
 	defer s.revokeTokens(stopping)
@@ -86,28 +89,44 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer s.deregister(stopping)
+	return s.serve(ctx, starting)
+}
+
+// serve runs Envoy, and what it depends on, for a proxy that is registered.
+func (s *sidecar) serve(ctx, starting context.Context) (err error) {
+	var follow func(context.Context, *envoyProcess)
+	if s.Transport == envoy.Files {
+		log := &mirror.Log{}
+		s.EnvoyLog = io.MultiWriter(log, s.EnvoyLog)
+		if follow, err = s.prepareFiles(log); err != nil {
+			return err
+		}
+	}
+	process, err := s.startEnvoy()
+	if err != nil {
+		return err
+	}
+	defer process.stop()
 	var background sync.WaitGroup
 	defer background.Wait()
-	running, end := context.WithCancel(stopping)
+	running, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	if s.Credentials != nil {
 		background.Go(func() { s.keepToken(running) })
 	}
-	envoy, err := s.startEnvoy()
-	if err != nil {
-		return err
+	if follow != nil {
+		background.Go(func() { follow(running, process) })
 	}
-	defer envoy.stop()
-	if err := s.join(starting, envoy); err != nil && ctx.Err() == nil {
+	if err := s.join(starting, process); err != nil && ctx.Err() == nil {
 		return err
 	}
 	select {
-	case <-envoy.exited:
-		return envoy.exitError()
+	case <-process.exited:
+		return process.exitError()
 	case <-ctx.Done():
-		s.leave(stopping)
+		s.leave(running)
 		s.Logger.Info("draining")
-		return envoy.drain(stopping, s.DrainTime, s.Logger)
+		return process.drain(running, s.DrainTime, s.Logger)
 	}
 }
 
@@ -208,10 +227,10 @@ func notReady(proxy *api.Resource) *api.Resource {
 }
 
 // join makes the proxy an endpoint, once Envoy has its listeners and has rejected none.
-func (s *sidecar) join(ctx context.Context, envoy *envoyProcess) error {
+func (s *sidecar) join(ctx context.Context, process *envoyProcess) error {
 	var problems []string
 	err := poll(ctx, func() (bool, error) {
-		if err := envoy.exitError(); err != nil {
+		if err := process.exitError(); err != nil {
 			return true, err
 		}
 		status, err := s.Zone.AwaitProxy(ctx, s.Proxy.Key, s.registered, exitCheck)
@@ -219,7 +238,7 @@ func (s *sidecar) join(ctx context.Context, envoy *envoyProcess) error {
 		case err != nil:
 		case status.Rejection != "":
 			return true, fmt.Errorf("the proxy rejected %s", status.Rejection)
-		case status.State != rest.Synced || !envoy.isLive(ctx):
+		case status.State != rest.Synced || !process.isLive(ctx):
 			return false, fmt.Errorf("the proxy has not got its configuration from %s", s.XDSAddress)
 		default:
 			problems = status.Problems
@@ -234,7 +253,7 @@ func (s *sidecar) join(ctx context.Context, envoy *envoyProcess) error {
 	for _, problem := range problems {
 		s.Logger.Warn("part of the configuration has no effect", "reason", problem)
 	}
-	s.Logger.Info("the proxy is ready", "admin", envoy.admin)
+	s.Logger.Info("the proxy is ready", "admin", process.admin)
 	if s.OnReady != nil {
 		s.OnReady()
 	}

@@ -37,6 +37,9 @@ func (s *sidecar) renewToken(ctx context.Context) error {
 		return err
 	}
 	s.tokens = append(slices.DeleteFunc(s.tokens, func(t rest.Token) bool { return time.Now().After(t.Expires) }), issued.Token)
+	if s.token.Store(&issued.Secret); s.Transport == envoy.Files {
+		return nil
+	}
 	content, err := envoy.TokenResponse(issued.Secret)
 	if err != nil {
 		return err
@@ -44,7 +47,7 @@ func (s *sidecar) renewToken(ctx context.Context) error {
 	return atomicfile.Write(s.tokenFile(), content)
 }
 
-func (s *sidecar) tokenFile() string { return filepath.Join(s.dir, "token.json") }
+func (s *sidecar) tokenFile() string { return filepath.Join(string(s.Folder), "token.json") }
 
 // keepToken renews the token at half its lifetime. The old one is left to
 // expire, when Envoy reconnects with the new one and keeps its configuration.
