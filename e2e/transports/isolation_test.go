@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -135,9 +136,11 @@ var _ = Describe("one proxy", Ordered, ContinueOnFailure, func() {
 			}
 
 			By("going on after its token is revoked")
-			zone.Kdsctl("token", "rotate", "--revoke-old").OK()
+			for _, id := range tokensOf(zone, "bob")() {
+				zone.Kdsctl("token", "revoke", id).OK()
+			}
 			Expect(end()).To(MatchError(ContainSubstring("the token is revoked")))
-		})
+		}, SpecTimeout(time.Minute))
 	}
 
 	It("gets none of another's files", func() {

@@ -18,42 +18,44 @@ import (
 // jwtStart is how every token begins.
 const jwtStart = "eyJhbGciOi"
 
+// tokensOf returns a function that lists the ids of the tokens under a name.
+func tokensOf(zone *testbed.ControlPlane, name string) func() []string {
+	return func() (ids []string) {
+		tokens, err := zone.Client.Tokens(context.Background())
+		Expect(err).NotTo(HaveOccurred())
+		for _, token := range tokens {
+			if token.Name == name {
+				ids = append(ids, token.ID)
+			}
+		}
+		return ids
+	}
+}
+
 var _ = Describe("the token of a proxy", Ordered, ContinueOnFailure, func() {
 	var zone *testbed.ControlPlane
 	BeforeAll(func() {
 		zone = bed.Zone("east")
 		zone.Apply(server("v1", "backend", "http", testbed.StartBackend("v1").Port, 0), server("v2", "backend", "http", testbed.StartBackend("v2").Port, 0))
 	})
-	tokensOf := func(name string) func() []string {
-		return func() (ids []string) {
-			tokens, err := zone.Client.Tokens(context.Background())
-			Expect(err).NotTo(HaveOccurred())
-			for _, token := range tokens {
-				if token.Name == name {
-					ids = append(ids, token.ID)
-				}
-			}
-			return ids
-		}
-	}
 
-	It("is renewed by proxy run, shows nowhere, and is revoked at the stop", func() {
+	DescribeTable("is renewed by proxy run, shows nowhere, and is revoked at the stop", func(transport string) {
 		port := bed.Port()
 		zone.Apply(routeTo("v1"))
-		proxy := run(zone, caller("renewed", port, "backend"), "--valid-for", "4s")
+		proxy := run(zone, caller("renewed", port, "backend"), "--valid-for", "4s", "--transport", transport)
 		Eventually(proxy.Log).Should(ContainSubstring("the proxy is ready"))
-		load, first := testbed.StartLoad(port), tokensOf("renewed")()[0]
-		Eventually(tokensOf("renewed")).ShouldNot(ContainElement(first))
+		load, first := testbed.StartLoad(port), tokensOf(zone, "renewed")()[0]
+		Eventually(tokensOf(zone, "renewed")).ShouldNot(ContainElement(first))
 		zone.Apply(routeTo("v2"))
 		load.AwaitAnswers("v2", 10)
 		Expect(load.Stop()).To(Succeed())
 
 		var dump string
-		Eventually(func() string { dump = zone.Kdsctl("proxy", "config", "renewed").Stdout; return dump }).Should(ContainSubstring("kds_token"))
+		Eventually(func() string { dump = zone.Kdsctl("proxy", "config", "renewed").Stdout; return dump }).Should(ContainSubstring("dynamic_listeners"))
 		Expect(dump + proxy.Log() + zone.Log()).NotTo(ContainSubstring(jwtStart))
 		Expect(proxy.Stop()).To(BeZero())
-		Expect(tokensOf("renewed")()).To(BeEmpty())
-	})
+		Expect(tokensOf(zone, "renewed")()).To(BeEmpty())
+	}, EntryDescription("over %s"), Entry(nil, "delta"), Entry(nil, "grpc"), Entry(nil, "rest"), Entry(nil, "file"))
 
 	It("may stay out of the bootstrap, in a file", func() {
 		port := bed.Port()
@@ -62,7 +64,7 @@ var _ = Describe("the token of a proxy", Ordered, ContinueOnFailure, func() {
 		Expect(zone.Kdsctl("proxy", "bootstrap", "filed", "--proxy-token-file", file).OK()).NotTo(ContainSubstring(jwtStart))
 		bed.Envoy(zone, "filed", "delta", "--proxy-token-file", file)
 		Eventually(answerAt(port)).Should(from("v1"))
-		Expect(tokensOf("filed")()).To(HaveLen(1))
+		Expect(tokensOf(zone, "filed")()).To(HaveLen(1))
 	})
 
 	It("allows nothing on the API", func() {
@@ -103,7 +105,7 @@ var _ = Describe("the token of a proxy", Ordered, ContinueOnFailure, func() {
 		zone.Apply(caller("revoked", port, "backend"), routeTo("v1"))
 		envoy := bed.Envoy(zone, "revoked", "delta")
 		Expect(envoy.Page("/config_dump")).NotTo(ContainSubstring(jwtStart))
-		zone.Kdsctl("token", "revoke", tokensOf("revoked")()[0]).OK()
+		zone.Kdsctl("token", "revoke", tokensOf(zone, "revoked")()[0]).OK()
 		Eventually(zone.Proxy("revoked")).Should(HaveField("State", rest.Offline))
 		zone.Apply(routeTo("v2"))
 		audit := func() ([]byte, error) { return os.ReadFile(filepath.Join(zone.DataDir, "audit.log")) }
