@@ -25,6 +25,7 @@ const timeLimit = 10 * time.Minute
 type settings struct {
 	bin, envoy                       string
 	zones, policies, services, edits int
+	listeners, pushes                int
 	idle                             time.Duration
 }
 
@@ -36,6 +37,8 @@ func main() {
 	flag.IntVar(&s.policies, "policies", 1000, "policies on the global")
 	flag.IntVar(&s.services, "services", 1000, "services, spread over the zones")
 	flag.IntVar(&s.edits, "edits", 200, "samples of each latency")
+	flag.IntVar(&s.listeners, "listeners", 200, "listeners of the proxy that gets large pushes")
+	flag.IntVar(&s.pushes, "pushes", 10, "samples of each large push")
 	flag.DurationVar(&s.idle, "idle", 30*time.Second, "how long to watch the idle global")
 	flag.Parse()
 	if err := run(s); err != nil {
@@ -44,8 +47,8 @@ func main() {
 }
 
 func run(s settings) (err error) {
-	if min(s.zones, s.policies, s.edits) < 1 || s.idle <= 0 {
-		return errors.New("zones, policies, edits and idle must be greater than zero")
+	if min(s.zones, s.policies, s.edits, s.listeners, s.pushes) < 1 || s.idle <= 0 {
+		return errors.New("zones, policies, edits, listeners, pushes and idle must be greater than zero")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -66,6 +69,10 @@ func run(s settings) (err error) {
 	if err != nil {
 		return fmt.Errorf("apply to first request: %w", err)
 	}
+	endpoints, err := measureEndpoints(ctx, s, filepath.Join(dir, "endpoints"))
+	if err != nil {
+		return fmt.Errorf("endpoints behind a large push: %w", err)
+	}
 	fleet, err := measureFanOut(ctx, s, filepath.Join(dir, "fan-out"))
 	if err != nil {
 		return fmt.Errorf("fan-out: %w", err)
@@ -83,6 +90,14 @@ func run(s settings) (err error) {
 	fmt.Fprintf(table, "first sync of %d policies and %d services to all zones\t%.0f ms\t\t\t\n", s.policies, s.services, fleet.firstSync.Seconds()*1000)
 	fmt.Fprintf(table, "global's CPU when idle for %s\t%.2f%% of a core\t\t\t1%%\n", s.idle, fleet.idleCores*100)
 	fmt.Fprintf(table, "global's resident memory afterwards\t%.0f MiB\t\t\t\n", fleet.residentBytes/(1<<20))
+	fmt.Fprintf(table, "\nA CHANGE OF ENDPOINT, MEDIAN OF %d\tITS PROXY\t/ QUIET\tANOTHER PROXY\tTHE PUSH ITSELF\n", s.pushes)
+	behind := func(name string, times endpointTimes) {
+		own := times.own.percentile(50)
+		fmt.Fprintf(table, "%s\t%.1f ms\t%.1fx\t%.1f ms\t%.1f ms\n", name, own, own/endpoints.quiet.own.percentile(50), times.bystander.percentile(50), times.push.percentile(50))
+	}
+	behind("quiet", endpoints.quiet)
+	behind(fmt.Sprintf("behind %d changed routes", s.listeners*routesPerListener), endpoints.routes)
+	behind(fmt.Sprintf("behind %d changed listeners", s.listeners), endpoints.listeners)
 	return table.Flush()
 }
 

@@ -77,19 +77,26 @@ func (s *system) startSite(ctx context.Context) (*controlPlane, string, error) {
 	if _, err := zone.apply(ctx, dataplanes...); err != nil {
 		return nil, "", err
 	}
-	bootstrap, err := exec.CommandContext(ctx, filepath.Join(s.bin, "kdsctl"), "--api", zone.url, "proxy", "bootstrap", "web").Output()
-	if err != nil {
-		return nil, "", err
-	}
-	path := filepath.Join(s.dir, "bootstrap.json")
-	if err := os.WriteFile(path, bootstrap, 0o600); err != nil {
-		return nil, "", err
-	}
-	if err := s.start(s.envoy, "-c", path, "--concurrency", "1", "--disable-hot-restart"); err != nil {
-		return nil, "", err
-	}
 	frontend := "http://" + outbound.String()
-	return global, frontend, until(ctx, func() error { _, err := get(ctx, frontend); return err })
+	return global, frontend, s.startEnvoy(ctx, zone, "web", frontend)
+}
+
+const drainTime = time.Second
+
+// startEnvoy runs that of a Dataplane, on delta ADS, and waits until a URL answers.
+func (s *system) startEnvoy(ctx context.Context, zone *controlPlane, name, url string) error {
+	bootstrap, err := exec.CommandContext(ctx, filepath.Join(s.bin, "kdsctl"), "--api", zone.url, "proxy", "bootstrap", name).Output()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(s.dir, name+".json")
+	if err := os.WriteFile(path, bootstrap, 0o600); err != nil {
+		return err
+	}
+	if err := s.start(s.envoy, "-c", path, "--concurrency", "1", "--disable-hot-restart", "--drain-time-s", fmt.Sprint(drainTime.Seconds())); err != nil {
+		return err
+	}
+	return until(ctx, func() error { _, err := get(ctx, url); return err })
 }
 
 func (s *system) startBackend(answer string) int {

@@ -51,7 +51,7 @@ func streamCaller(ctx context.Context, node *corev3.Node) Caller {
 }
 
 func bearer(header string) string {
-	if scheme, token, found := strings.Cut(header, " "); found && strings.EqualFold(scheme, "Bearer") {
+	if scheme, token, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") {
 		header = token
 	}
 	return strings.TrimSpace(header)
