@@ -62,7 +62,7 @@ func (by steppedBy) DeltaAggregatedResources(ads discoveryv3.AggregatedDiscovery
 	ctx, fail := context.WithCancelCause(ads.Context())
 	defer fail(nil)
 	requests := make(chan message)
-	go s.readRequests(ctx, requests, fail)
+	go readRequests(ctx, s.transport, requests, fail)
 	for ctx.Err() == nil {
 		select {
 		case request := <-requests:
