@@ -76,6 +76,15 @@ var _ = Describe("MeshRetry", Ordered, ContinueOnFailure, func() {
 		Expect(tally(50, backendOf(port, "GET /"))).To(only("good"))
 	})
 
+	It("keeps a retry away from the endpoints with a tag, from the moment that it is told to", func() {
+		bad := startApplication("v1")
+		bad.status.Store(http.StatusServiceUnavailable)
+		port := s.web.calls("tagged", instances("tagged", "http", bad.port, startApplication("v2").port),
+			to(api.MeshLoadBalancingStrategyType, "tagged", "loadBalancer: {type: Random}"))
+		s.apply(to(api.MeshRetryType, "tagged", "http: {hostSelection: [{predicate: OmitHostsWithTags, tags: {version: v1}}], hostSelectionMaxAttempts: 40}"))
+		Eventually(func() map[string]int { return tally(80, backendOf(port, "GET /")) }).Should(only("v2"))
+	})
+
 	It("has other settings for one route", func() {
 		port := s.web.calls("routed", instances("routed", "http", startApplication("a").port),
 			to(api.MeshRetryType, "routed", "http: {numRetries: 1}"), onRoute(api.MeshRetryType, "routed", "http: {numRetries: 0}"))

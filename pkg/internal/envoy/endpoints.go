@@ -26,6 +26,7 @@ func loadAssignment(clusterName string, endpoints plain.Endpoints) *endpointv3.C
 		}
 		for _, e := range locality.Endpoints {
 			member := endpoint(e.Host, e.Port)
+			member.Metadata = tagMetadata(e.Tags)
 			if e.Weight > 1 {
 				member.LoadBalancingWeight = wrapperspb.UInt32(e.Weight)
 			}

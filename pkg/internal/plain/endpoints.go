@@ -24,6 +24,8 @@ type Endpoint struct {
 	Port uint16 `json:"port"`
 	// Weight counts within the priority. 0 is the same as 1.
 	Weight uint32 `json:"weight,omitempty"`
+	// Tags are those that a retry may avoid.
+	Tags map[string]string `json:"tags,omitempty"`
 }
 
 // IsEmpty reports whether there is nowhere to send traffic.

@@ -33,6 +33,7 @@ func (x *Index) Endpoints(mesh string, to plain.Destination) (plain.Endpoints, [
 	default:
 		if s, found := b.serviceAt(to); found {
 			endpoints = b.endpointsOf(s, to.Placement())
+			b.tagEndpoints(endpoints, s)
 		}
 	}
 	endpoints.Problems = b.result.Problems
@@ -100,13 +101,18 @@ func (b *builder) readyMembers(s service) []inventory.Member {
 	return slices.DeleteFunc(members, func(m inventory.Member) bool { return !m.IsReady() })
 }
 
+// addressOf is what callers dial.
+func addressOf(m inventory.Member) (netip.AddrPort, error) {
+	networking := m.Dataplane.Spec.(*meshpb.Dataplane).GetNetworking()
+	return socket(cmp.Or(networking.GetAdvertisedAddress(), networking.ListenAddress(m.Inbound)), m.Inbound.GetPort())
+}
+
 // localPortions weigh as much in all as there are members, however the affinities divide that.
 func localPortions(members []inventory.Member, affinities []plain.Affinity) []portion {
 	groups := make([][]netip.AddrPort, len(affinities)+1)
 	for _, m := range members {
-		networking := m.Dataplane.Spec.(*meshpb.Dataplane).GetNetworking()
 		// One host name would make Envoy reject all the endpoints. Its author was warned.
-		if address, err := socket(cmp.Or(networking.GetAdvertisedAddress(), networking.ListenAddress(m.Inbound)), m.Inbound.GetPort()); err == nil {
+		if address, err := addressOf(m); err == nil {
 			group := 1 + slices.IndexFunc(affinities, func(a plain.Affinity) bool {
 				return cmp.Or(m.Inbound.GetTags()[a.Key], m.Dataplane.Labels[a.Key]) == a.Value
 			})

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/kds-mesh/kds/pkg/internal/plain"
@@ -20,5 +21,6 @@ func (b *builder) speaksGRPC(s service) bool {
 	if s.resource != nil {
 		return grpcOrTCP(s.port.AppProtocol) == grpc
 	}
-	return b.protocol(b.dependOn(named(grpcOf, b.proxy.Mesh, s.name()))) == grpc
+	topic := b.dependOn(named(grpcOf, b.proxy.Mesh, s.name()))
+	return cmp.Or(b.protocol(topic), b.remoteProtocols[topic]) == grpc
 }

@@ -41,6 +41,8 @@ const (
 	policiesFor
 	// policiesTo is the mesh-wide policies that name a destination.
 	policiesTo
+	// omittingHosts is the MeshRetries that avoid endpoints by tag.
+	omittingHosts
 	// servicesCalled is the names, labels and ports of the service resources with a display name, or of all.
 	servicesCalled
 	// termsOf is the state of a mesh's mTLS.
@@ -126,6 +128,7 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 		case api.Policy:
 			delete(x.compiled, r.Key)
 			touch(x.refile(old, current, policyTopics)...)
+			touch(x.refile(old, current, omissionTopics)...)
 		}
 	}
 	x.state = state

@@ -142,7 +142,7 @@ var _ = Describe("Index", func() {
 		proxy := build(backend("down", "10.0.1.3", "state: NotReady"), backend("sick", "10.0.1.4", "health: {ready: false}"), backend("named", "db.test", ""))
 		for _, listener := range proxy.Listeners[byTag:] {
 			addresses, _ := index.Endpoints("default", listener.HTTP.Routes[0].Backends[0].To)
-			Expect(fmt.Sprint(addresses.Localities[0].Endpoints)).To(Equal("[{10.0.1.1 9000 1} {10.0.1.2 9000 1}]"))
+			Expect(addresses.Localities[0].Endpoints).To(Equal([]plain.Endpoint{{Host: "10.0.1.1", Port: 9000, Weight: 1}, {Host: "10.0.1.2", Port: 9000, Weight: 1}}))
 			addresses, _ = index.Endpoints("other", listener.HTTP.Routes[0].Backends[0].To)
 			Expect(addresses.Localities).To(BeEmpty())
 		}

@@ -169,21 +169,23 @@ func (x *Index) updateRemoteProtocols(changed []Topic) (protocols []Topic) {
 		if offered.subject != offeredAs {
 			continue
 		}
-		var protocol plain.Protocol
-		for _, d := range x.ingresses {
-			for _, service := range d.services[offered] {
-				spoken := plain.ProtocolOf(service.GetTags()[meshpb.ProtocolTag])
-				if protocol = cmp.Or(protocol, spoken); protocol != spoken {
-					protocol = plain.TCP
+		for about, protocolFor := range map[subject]func(string) plain.Protocol{protocolOf: plain.ProtocolOf, grpcOf: grpcOrTCP} {
+			var protocol plain.Protocol
+			for _, d := range x.ingresses {
+				for _, service := range d.services[offered] {
+					spoken := protocolFor(service.GetTags()[meshpb.ProtocolTag])
+					if protocol = cmp.Or(protocol, spoken); protocol != spoken {
+						protocol = plain.TCP
+					}
 				}
 			}
-		}
-		topic := named(protocolOf, offered.Mesh, offered.Value)
-		if x.remoteProtocols[topic] != protocol {
-			protocols = append(protocols, topic)
-		}
-		if x.remoteProtocols[topic] = protocol; protocol == "" {
-			delete(x.remoteProtocols, topic)
+			topic := named(about, offered.Mesh, offered.Value)
+			if x.remoteProtocols[topic] != protocol {
+				protocols = append(protocols, topic)
+			}
+			if x.remoteProtocols[topic] = protocol; protocol == "" {
+				delete(x.remoteProtocols, topic)
+			}
 		}
 	}
 	return protocols
