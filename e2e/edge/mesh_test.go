@@ -22,10 +22,10 @@ var _ = Describe("a cluster that names a MeshService", Ordered, func() {
 	service := func(name string) string {
 		return fmt.Sprintf(`{type: MeshService, name: %s, spec: {selector: {dataplaneTags: {kuma.io/service: %[1]s}}, ports: [{port: 80, targetPort: http, appProtocol: http}]}}`, name)
 	}
-	startServer := func(name, service string, port int) {
-		edge.Apply(fmt.Sprintf(`{type: Dataplane, name: %s, networking: {address: 127.0.0.1, inbound: [
+	startServer := func(zone *testbed.ControlPlane, name, service string, port int) {
+		zone.Apply(fmt.Sprintf(`{type: Dataplane, name: %s, networking: {address: 127.0.0.1, inbound: [
 			{name: http, port: %d, servicePort: %d, tags: {kuma.io/service: %s, kuma.io/protocol: http}}]}}`, name, port, testbed.StartBackend(name).Port, service))
-		bed.Envoy(edge.ControlPlane, name, "delta")
+		bed.Envoy(zone, name, "delta")
 	}
 	permission := func(action string) string {
 		return `{type: MeshTrafficPermission, name: edge, spec: {from: [{targetRef: {kind: MeshService, name: edge}, default: {action: ` + action + `}}]}}`
@@ -40,8 +40,8 @@ var _ = Describe("a cluster that names a MeshService", Ordered, func() {
 		global.Apply(shop("orders"), permission("Allow"))
 		edge = startSite(bed.JoinedZone(global, "east", "--mtls-soak", "500ms"), "delta")
 		edge.Apply(`{type: Dataplane, name: edge, labels: {app: edge}, networking: {address: 127.0.0.1, gateway: {tags: {kuma.io/service: edge}}}}`)
-		startServer("orders-1", "orders", servicePort)
-		startServer("billing-1", "billing", bed.Port())
+		startServer(edge.ControlPlane, "orders-1", "orders", servicePort)
+		startServer(edge.ControlPlane, "billing-1", "billing", bed.Port())
 	})
 
 	It("answers 503 while there is no such service, and says why", func() {
@@ -66,6 +66,18 @@ var _ = Describe("a cluster that names a MeshService", Ordered, func() {
 		global.Apply(shop("billing"))
 		load.AwaitAnswers("billing-1", 20)
 		Expect(load.Stop()).To(Succeed())
+	})
+
+	It("reaches a service of another zone through its ingress", func() {
+		west := bed.JoinedZone(global, "west", "--mtls-soak", "500ms")
+		west.Apply(service("stock"), fmt.Sprintf(
+			`{type: ZoneIngress, name: ingress, networking: {address: 127.0.0.1, port: %d, advertisedAddress: 127.0.0.1, advertisedPort: %[1]d}}`, bed.Port()))
+		startServer(west, "stock-1", "stock", bed.Port())
+		bed.Envoy(west, "ingress", "delta")
+		global.Apply(shop("stock"))
+		Eventually(answerAt(port)).Should(from("stock-1"))
+		global.Apply(shop("billing"))
+		Eventually(answerAt(port)).Should(from("billing-1"))
 	})
 
 	It("is held to the mesh's permissions", func() {
