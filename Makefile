@@ -22,7 +22,7 @@ bench: build
 	$(WITH_ENVOY) go run ./e2e/bench -bin bin
 
 interop:
-	@test -n "$(KUMA_BIN)" || { echo "usage: make interop KUMA_BIN=DIR, where DIR holds kuma-cp and kumactl" >&2; exit 2; }
+	@test -n "$(KUMA_BIN)" || { echo "usage: make interop KUMA_BIN=DIR, where DIR holds kuma-cp, kuma-dp and kumactl" >&2; exit 2; }
 	$(WITH_ENVOY) KUMA_BIN="$(abspath $(KUMA_BIN))" go test -tags interop -count=1 -timeout 20m -v ./e2e/interop
 
 generate:

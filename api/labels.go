@@ -29,8 +29,10 @@ const (
 	AdmitLabel = "kds/admit-without-token"
 	// EnvoyConfigLabel with the value "true" on a Secret lets the EnvoyConfigs of its mesh give it to proxies.
 	EnvoyConfigLabel = "kds/for-envoy-config"
-	// PresenceLabel is set by a zone on a proxy that gets no callers: PresenceStarting or PresenceLost.
+	// PresenceLabel is set by a zone on a proxy that gets no callers: PresenceStarting, PresenceDraining or PresenceLost.
 	PresenceLabel = "kds/presence"
+	// CarriedLabel is set by a zone on a proxy that its own kuma-dp wrote, and that is deleted once that has gone.
+	CarriedLabel = "kds/carried"
 	// StartingPortLabelPrefix, followed by a port, is set by a zone on a Dataplane whose Envoy has yet to open that inbound.
 	StartingPortLabelPrefix = "starting.kds/"
 )
@@ -39,6 +41,8 @@ const (
 const (
 	// PresenceStarting: its Envoy does not yet have the listeners that callers would dial.
 	PresenceStarting = "starting"
+	// PresenceDraining: its kuma-dp is about to stop.
+	PresenceDraining = "draining"
 	// PresenceLost: its Envoy has been away for longer than the grace period.
 	PresenceLost = "lost"
 	// PresenceAssumed is the one that users set: the proxy gets callers whether or not it is connected to this zone.

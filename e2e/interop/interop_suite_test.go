@@ -1,6 +1,6 @@
 //go:build interop
 
-// Package interop_test runs kds against the user's own kuma-cp and kumactl, in
+// Package interop_test runs kds against the user's own kuma-cp, kuma-dp and kumactl, in
 // the folder that KUMA_BIN names.
 package interop_test
 
@@ -28,8 +28,8 @@ func TestInterop(t *testing.T) {
 }
 
 var _ = BeforeSuite(func() {
-	Expect(kumaBin).NotTo(BeEmpty(), "KUMA_BIN must name the folder that holds kuma-cp and kumactl")
-	Expect([]string{filepath.Join(kumaBin, "kuma-cp"), filepath.Join(kumaBin, "kumactl")}).To(HaveEach(BeAnExistingFile()))
+	Expect(kumaBin).NotTo(BeEmpty(), "KUMA_BIN must name the folder that holds kuma-cp, kuma-dp and kumactl")
+	Expect([]string{filepath.Join(kumaBin, "kuma-cp"), filepath.Join(kumaBin, "kuma-dp"), filepath.Join(kumaBin, "kumactl")}).To(HaveEach(BeAnExistingFile()))
 	// The user's own settings could point kuma-cp at a real database or global.
 	for _, pair := range os.Environ() {
 		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "KUMA_") || strings.HasPrefix(name, "OTEL_") {

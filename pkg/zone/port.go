@@ -5,8 +5,11 @@ import (
 	"crypto/tls"
 	"log/slog"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
+	"github.com/kds-mesh/kds/pkg/internal/kumadp"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/pkg/internal/xds"
 )
 
@@ -26,12 +29,12 @@ func (z *zone) portTLS() *tls.Config {
 	return config
 }
 
-// authenticateProxy is an xds.Authenticator.
-func (z *zone) authenticateProxy(ctx context.Context, caller xds.Caller) (context.Context, error) {
-	if z.Insecure {
-		return ctx, nil
-	}
-	return z.Keyring.VerifyProxy(ctx, caller.Token, caller.Proxy)
+// newHost returns what lets proxies in, with kds's tokens or Kuma's.
+func (z *zone) newHost(writer *writes.Writer) *kumadp.Host {
+	return kumadp.NewHost(kumadp.Config{
+		Store: z.Store, Writer: writer, Insecure: z.Insecure, CA: z.Authority.PEM(), Keyring: z.Keyring, Audit: z.Audit, Logger: z.Logger,
+		AwaitRevision: func(ctx context.Context, revision api.Revision) error { return z.proxies.AwaitRevision(ctx, revision) },
+	})
 }
 
 func (z *zone) auditRefusal(caller xds.Caller, reason error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -121,9 +122,10 @@ func (z *zone) prepareStore(ctx context.Context, writer *writes.Writer) error {
 // assemble makes the parts of the zone, and returns the tasks that run them.
 func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
 	present := presence.NewController(z.Store, cmp.Or(config.ProxyGrace, DefaultProxyGrace), z.Logger)
+	host := z.newHost(writer)
 	z.proxies = xds.NewServer(xds.Config{
 		Store: z.Store, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
-		TLS: z.portTLS(), Authenticate: z.authenticateProxy, OnRefusal: z.auditRefusal,
+		TLS: z.portTLS(), Authenticate: host.Authenticate, OnRefusal: z.auditRefusal, Routes: map[string]http.Handler{"POST /bootstrap": host},
 		OnConnection: z.recordConnection, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
@@ -132,7 +134,7 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) },
 		generator.Run, offering.Run, writer.Phases.Run,
-		present.Run,
+		present.Run, host.Run,
 	}
 	if route.isAlone() {
 		return tasks

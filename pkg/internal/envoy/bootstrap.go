@@ -37,6 +37,8 @@ type Bootstrap struct {
 	Credentials *Credentials
 	// Admin is the zero value for no admin port. Its port 0 lets Envoy choose.
 	Admin netip.AddrPort
+	// KumaDP is nil unless kuma-dp runs the Envoy, which then needs Admin and ADS.
+	KumaDP *KumaDP
 }
 
 // Node is how the proxy introduces itself.
@@ -72,6 +74,11 @@ func (b Bootstrap) JSON() ([]byte, error) {
 	}
 	if err := b.addSources(message); err != nil {
 		return nil, err
+	}
+	if b.KumaDP != nil {
+		if err := b.KumaDP.addTo(message); err != nil {
+			return nil, err
+		}
 	}
 	if err := message.Validate(); err != nil {
 		return nil, err

@@ -85,6 +85,7 @@ func New(config Config) (http.Handler, error) {
 	s.addStatusRoutes()
 	s.addMutualTLSRoutes()
 	s.addTokenRoutes()
+	s.addKumaTokenRoutes()
 	s.addOverviewRoutes()
 	return s, s.addResourceRoutes()
 }

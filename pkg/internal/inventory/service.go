@@ -22,7 +22,7 @@ func (m Member) IsReady() bool {
 // IsPresent reports whether callers may be sent to a Dataplane, ZoneIngress or ZoneEgress.
 func IsPresent(proxy *api.Resource) bool {
 	state := proxy.Labels[api.PresenceLabel]
-	return state != api.PresenceStarting && state != api.PresenceLost
+	return state != api.PresenceStarting && state != api.PresenceDraining && state != api.PresenceLost
 }
 
 // Tagged yields the inbounds that have the tags, in no order. Those in the state Ignored belong to nothing.

@@ -38,7 +38,12 @@ func (x *Index) compile(r *api.Resource) *compiledConfig {
 // addEnvoyConfigs comes after the mesh's own listeners and clusters.
 func (b *builder) addEnvoyConfigs() {
 	for _, r := range b.general {
-		if r.Type == api.EnvoyConfigType {
+		switch {
+		case r.Type != api.EnvoyConfigType:
+		case b.proxy.Labels[api.CarriedLabel] != "":
+			// It chose its own labels, and an EnvoyConfig may hold the keys of others.
+			b.problemf("envoyconfig/%s is left out, because the proxy wrote its own Dataplane; apply that, and start kuma-dp with --name", r.DisplayName())
+		default:
 			b.result.EnvoyConfigs = append(b.result.EnvoyConfigs, b.envoyConfig(r))
 		}
 	}

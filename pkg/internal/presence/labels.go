@@ -24,7 +24,7 @@ func Admit(proxy, existing *api.Resource) {
 			proxy.Labels[api.PresenceLabel] = api.PresenceStarting
 		}
 	default:
-		if state := existing.Labels[api.PresenceLabel]; state == api.PresenceStarting || state == api.PresenceLost {
+		if state := existing.Labels[api.PresenceLabel]; state != "" && state != api.PresenceAssumed {
 			proxy.Labels[api.PresenceLabel] = state
 		}
 		before := inboundListeners(existing)

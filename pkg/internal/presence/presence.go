@@ -36,13 +36,15 @@ type Controller struct {
 	streams map[api.Key]map[string]map[string]bool
 	// deadlines says when each proxy that has left is given up.
 	deadlines map[api.Key]time.Time
-	dirty     map[api.Key]bool
+	// draining holds the proxies that have said that they are about to stop.
+	draining map[api.Key]bool
+	dirty    map[api.Key]bool
 }
 
 // NewController returns the controller of a zone. It expects back each proxy that has ever connected.
 func NewController(s store.Store, grace time.Duration, log *slog.Logger) *Controller {
 	c := &Controller{
-		store: s, grace: grace, log: log, wake: make(chan struct{}, 1),
+		store: s, grace: grace, log: log, wake: make(chan struct{}, 1), draining: map[api.Key]bool{},
 		streams: map[api.Key]map[string]map[string]bool{}, deadlines: map[api.Key]time.Time{}, dirty: map[api.Key]bool{},
 	}
 	for _, proxy := range insight.ListProxies(s.Snapshot(), "") {
@@ -66,6 +68,9 @@ func (c *Controller) Connected(proxy api.Key, streamID string, listeners map[str
 	if c.streams[proxy] == nil {
 		c.streams[proxy] = map[string]map[string]bool{}
 	}
+	if _, known := c.streams[proxy][streamID]; !known {
+		delete(c.draining, proxy)
+	}
 	c.streams[proxy][streamID] = listeners
 	delete(c.deadlines, proxy)
 	c.mark(proxy)
@@ -78,6 +83,20 @@ func (c *Controller) Disconnected(proxy api.Key, streamID string) {
 	if delete(c.streams[proxy], streamID); len(c.streams[proxy]) == 0 {
 		delete(c.streams, proxy)
 		c.deadlines[proxy] = time.Now().Add(c.grace)
+	}
+	c.mark(proxy)
+}
+
+// Draining notes whether a proxy is about to stop. It then gets no callers, and no grace once it has gone.
+// While two Envoys have its name, one is taking over from the other, and this does nothing.
+func (c *Controller) Draining(proxy api.Key, draining bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.streams[proxy]) != 1 || c.draining[proxy] == draining {
+		return
+	}
+	if c.draining[proxy] = true; !draining {
+		delete(c.draining, proxy)
 	}
 	c.mark(proxy)
 }
@@ -138,6 +157,9 @@ func (c *Controller) plan(before, state store.Snapshot, nextDeadline *time.Time)
 		if delete(c.dirty, key); state.Get(key) == nil || c.isOverdue(key, now) {
 			delete(c.deadlines, key)
 		}
+		if len(c.streams[key]) == 0 {
+			delete(c.draining, key)
+		}
 	}
 	return changes
 }
@@ -163,10 +185,12 @@ func (c *Controller) wantedLabels(proxy *api.Resource, now time.Time) map[string
 	if proxy.Labels[api.PresenceLabel] == api.PresenceAssumed {
 		return proxy.Labels
 	}
-	if c.isOverdue(proxy.Key, now) {
-		lost := proxy.Clone().Labels
-		lost[api.PresenceLabel] = api.PresenceLost
-		return lost
+	if c.isOverdue(proxy.Key, now) || c.draining[proxy.Key] {
+		leaving := proxy.Clone().Labels
+		if leaving[api.PresenceLabel] = api.PresenceLost; len(c.streams[proxy.Key]) > 0 {
+			leaving[api.PresenceLabel] = api.PresenceDraining
+		}
+		return leaving
 	}
 	var open map[string]bool
 	for _, listeners := range c.streams[proxy.Key] {

@@ -30,7 +30,7 @@ func proxyTypeOf(r *api.Resource) string {
 
 func (a *admission) admitPresence() {
 	// The zone's own values come back in what `get` printed.
-	if state, set := a.resource.Labels[api.PresenceLabel]; set && !slices.Contains([]string{api.PresenceAssumed, api.PresenceStarting, api.PresenceLost}, state) {
+	if state, set := a.resource.Labels[api.PresenceLabel]; set && !slices.Contains([]string{api.PresenceAssumed, api.PresenceStarting, api.PresenceDraining, api.PresenceLost}, state) {
 		a.refuse(Invalid, "labels."+api.PresenceLabel, "must be %s or absent", api.PresenceAssumed)
 	}
 	presence.Admit(a.resource, a.tx.Get(a.resource.Key))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	healthv3 "github.com/envoyproxy/go-control-plane/envoy/service/health/v3"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
@@ -38,6 +39,7 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 		grpc.WaitForHandlers(true),
 	)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(streams, &service{server: s})
+	healthv3.RegisterHealthDiscoveryServiceServer(streams, &drainReports{server: s})
 	routes, separate := http.NewServeMux(), newSessions(ctx, s)
 	defer separate.wait()
 	for _, service := range typeServices() {

@@ -1,0 +1,138 @@
+//go:build interop
+
+package interop_test
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/e2e/internal/testbed"
+)
+
+var _ = Describe("kuma-dp on a kds zone", Ordered, ContinueOnFailure, func() {
+	var (
+		zone  site
+		token string
+	)
+	BeforeAll(func() {
+		zone = kdsSite(bed.Zone("west"))
+		token = kumactlFor(zone.URL).serviceToken("web")
+	})
+
+	It("gets ready with a token from kumactl, logs nothing while idle, and drains", func() {
+		web := newKumaDP(workload("web", "web", bed.Port()), token).dial(zone)
+		awaitReady(web)
+		Eventually(zone.Proxy("web")).Should(HaveField("State", rest.Synced))
+		Expect(kumactlFor(zone.URL).run("inspect", "dataplane", "web", "--type", "stats").OK()).To(ContainSubstring("server.live: 1"))
+		polls := func() float64 { return web.Stat(`^http\.kds_kuma_dp\.downstream_rq_total`) }
+		Eventually(polls).Should(BeNumerically(">=", 2))
+		quiet, before := web.Log(), polls()
+		Eventually(polls).Should(BeNumerically(">=", before+6))
+		Expect(web.Log()).To(Equal(quiet))
+
+		web.Signal(syscall.SIGTERM)
+		Eventually(find(zone.ControlPlane, api.DataplaneType, "web")).Should(HaveField("Labels", HaveKeyWithValue(api.PresenceLabel, api.PresenceDraining)))
+		web.Wait()
+		Eventually(zone.Names(api.DataplaneType)).Should(BeEmpty())
+	})
+
+	DescribeTable("exits with the zone's reason", func(service, networking, reason string) {
+		resource := strings.Replace(workload("refused", service, bed.Port()), "outbound: []", networking, 1)
+		refused := newKumaDP(resource, token).dial(zone)
+		Expect(refused.Wait()).NotTo(BeZero())
+		Expect(refused.Log()).To(ContainSubstring(reason))
+	},
+		Entry("if it proxies transparently", "web", "transparentProxying: {redirectPortInbound: 15006, redirectPortOutbound: 15001}", "do not proxy transparently"),
+		Entry("if its token is another service's", "payments", "outbound: []", "allows the tag kuma.io/service only with"),
+	)
+})
+
+var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a time, and back, with no failed request", func(mode string) {
+	global := kumaGlobal(withoutMesh)
+	global.Apply(securedDefault("meshServices: {mode: "+mode+"}"), webCallsAll)
+	old, next := kumaSite("old", global.ControlPlane), kdsSite(bed.Zone("next", "--global", plaintext(global.ControlPlane)))
+	for _, zone := range []site{old, next} {
+		Eventually(zone.Names(api.MeshTrafficPermissionType)).ShouldNot(BeEmpty())
+		zone.awaitZoneTokenKey()
+		awaitReady(newKumaDP(ingress(zone.Name), global.zoneToken(zone.Name), "--proxy-type", "ingress").dial(zone))
+	}
+
+	const servicePort = 80
+	call := func(port int) string { return byTag(port, "backend") }
+	if mode == "Exclusive" {
+		call = func(port int) string { return byLabels(port, "MeshMultiZoneService", "backend", servicePort) }
+		global.Apply(fmt.Sprintf(`{type: MeshMultiZoneService, mesh: default, name: backend,
+  spec: {selector: {meshService: {matchLabels: {kuma.io/display-name: backend}}}, ports: [{port: %d, appProtocol: http}]}}`, servicePort))
+		for _, zone := range []site{old, next} {
+			// All the proxies are on one machine, so their ports differ, and only a name can stand for them.
+			kumactlFor(zone.URL).apply(fmt.Sprintf(`{type: MeshService, mesh: default, name: backend, labels: {kuma.io/origin: zone},
+  spec: {selector: {dataplaneTags: {kuma.io/service: backend}}, ports: [{port: %d, targetPort: main, appProtocol: http}]}}`, servicePort)).OK()
+		}
+	}
+	proxies, outbounds, loads := map[string]*kumaDP{}, map[string]int{"web-1": bed.Port(), "web-2": bed.Port()}, map[string]*testbed.Load{}
+	for _, name := range []string{"backend-1", "backend-2"} {
+		resource := strings.Replace(workload(name, "backend", bed.Port()), "servicePort", "name: main, servicePort", 1)
+		proxies[name] = newKumaDP(resource, global.serviceToken("backend")).dial(old)
+		awaitReady(proxies[name])
+	}
+	for name, port := range outbounds {
+		proxies[name] = newKumaDP(workload(name, "web", bed.Port(), call(port)), global.serviceToken("web")).dial(old)
+	}
+	startLoad := func(name string) {
+		GinkgoHelper()
+		awaitReady(proxies[name])
+		Eventually(answerAt(outbounds[name])).Should(HaveField("Status", http.StatusOK))
+		loads[name] = testbed.StartLoad(outbounds[name], "x-delay: 20ms")
+	}
+	startLoad("web-1")
+	startLoad("web-2")
+	authority := func(name string) string {
+		return regexp.MustCompile(`(?s)"ca_cert".*?"serial_number": "(\w+)"`).FindStringSubmatch(proxies[name].Page("/certs"))[1]
+	}
+	kumasCA := authority("backend-1")
+
+	// The application stops with its sidecar, so a caller that moves sends nothing meanwhile.
+	move := func(name string, to site, answers map[string]string) {
+		GinkgoHelper()
+		By(name + " moves to " + to.Name)
+		if loads[name] != nil {
+			Expect(loads[name].Stop()).To(Succeed())
+		}
+		proxies[name].Stop()
+		awaitReady(proxies[name].dial(to))
+		if loads[name] != nil {
+			startLoad(name)
+		}
+		for _, zone := range []site{old, next} {
+			Eventually(func() bool { return find(zone.ControlPlane, api.DataplaneType, name)() != nil }).Should(Equal(zone == to))
+		}
+		for caller, backend := range answers {
+			loads[caller].AwaitAnswers(backend, 20)
+		}
+		Expect(authority(name)).To(Equal(kumasCA))
+	}
+	move("web-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
+	move("backend-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
+	move("backend-2", next, map[string]string{"web-1": "backend-2", "web-2": "backend-2"})
+	move("web-2", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
+
+	move("web-1", old, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
+	move("backend-1", old, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
+	move("backend-2", old, map[string]string{"web-1": "backend-2", "web-2": "backend-2"})
+	move("web-2", old, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
+	for name, load := range loads {
+		Expect(load.Stop()).To(Succeed())
+		Expect(proxies[name].Stat(`upstream_rq_retry`)).To(BeZero())
+	}
+},
+	Entry("calling by tag", "Disabled"),
+	Entry("calling a MeshMultiZoneService", "Exclusive"),
+)

@@ -1,0 +1,67 @@
+package xds
+
+import (
+	"context"
+
+	healthv3 "github.com/envoyproxy/go-control-plane/envoy/service/health/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
+)
+
+// drainReports is HDS, by which the Envoy of a kuma-dp says that it is about to stop.
+type drainReports struct {
+	healthv3.UnimplementedHealthDiscoveryServiceServer
+	server *Server
+}
+
+func (d *drainReports) StreamHealthCheck(stream healthv3.HealthDiscoveryService_StreamHealthCheckServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	caller := streamCaller(stream.Context(), first.GetHealthCheckRequest().GetNode())
+	admitted, err := d.server.authenticate(stream.Context(), &caller)
+	if err != nil {
+		return err
+	}
+	if !caller.adminAddress().IsValid() || d.server.config.Presence == nil {
+		return status.Error(codes.FailedPrecondition, "HDS needs "+envoy.AdminPortField+" in the node's metadata")
+	}
+	if err := stream.Send(envoy.DrainCheck(caller.adminAddress().Port())); err != nil {
+		return err
+	}
+	for wasDraining := false; ; {
+		report, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if admitted.Err() != nil {
+			return lapseOf(stream.Context(), admitted)
+		}
+		if draining := envoy.IsDraining(report.GetEndpointHealthResponse()); draining || wasDraining {
+			d.server.config.Presence.Draining(caller.Proxy, draining)
+			wasDraining = draining
+		}
+	}
+}
+
+// AwaitRevision returns once no configuration is built from a state before revision, or ctx has ended.
+func (s *Server) AwaitRevision(ctx context.Context, revision api.Revision) error {
+	for {
+		changed := s.Changed()
+		s.mu.Lock()
+		reached := s.catalog.revision >= revision
+		s.mu.Unlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
