@@ -90,7 +90,7 @@ var _ = Describe("kdsctl proxy run", func() {
 })
 
 var _ = Describe("kdsctl demo", func() {
-	It("shifts the traffic of both zones, and leaves nothing behind", func() {
+	It("shifts the traffic of both zones, crosses and fails over between them, and leaves nothing behind", func() {
 		// The wrapper notes the process id of each Envoy.
 		scratch, pids := GinkgoT().TempDir(), testbed.File("pids", "")
 		envoy := filepath.Join(GinkgoT().TempDir(), "envoy")
@@ -100,10 +100,12 @@ var _ = Describe("kdsctl demo", func() {
 		for _, zone := range []string{"east", "west"} {
 			Expect(demo.Log()).To(MatchRegexp(zone + `  got meshhttproute/backend-\w{16}; first answer from v2 after \S+; requests: \d+ to v1, \d+ to v2, 0 failed`))
 		}
+		Expect(demo.Log()).To(ContainSubstring("east  called the backend of west, which saw the caller spiffe://default/web\n"))
+		Expect(demo.Log()).To(MatchRegexp(`west  first answer from east after \S+; requests: \d+ to west, \d+ to east, 0 failed`))
 		Expect(os.ReadDir(scratch)).To(BeEmpty())
 		started, err := os.ReadFile(pids)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(strings.Fields(string(started))).To(HaveLen(6))
+		Expect(strings.Fields(string(started))).To(HaveLen(8))
 		for pid := range strings.FieldsSeq(string(started)) {
 			Expect(bed.Run("", "/bin/sh", "-c", "kill -0 "+pid).Code).NotTo(BeZero())
 		}

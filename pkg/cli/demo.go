@@ -11,7 +11,7 @@ import (
 )
 
 func newDemoCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "demo", Short: "Run a global, two zones and real Envoys on loopback, and shift their traffic", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "demo", Short: "Run a global, two zones and real Envoys on loopback, shift their traffic, and fail it over", Args: cobra.NoArgs}
 	envoyPath := addEnvoyPathFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		envoy, err := sidecar.FindEnvoy(*envoyPath)

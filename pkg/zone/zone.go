@@ -12,6 +12,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/hostnames"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/offers"
 	"github.com/kds-mesh/kds/pkg/internal/presence"
@@ -144,7 +145,8 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
 	})
 	writer.BeforeApply = z.awaitFirstSync
-	return append(tasks, z.link.Run)
+	resolver := &hostnames.Resolver{Store: z.Store, LookUp: net.DefaultResolver.LookupNetIP, Refresh: hostnames.Refresh, Logger: z.Logger}
+	return append(tasks, resolver.Run, z.link.Run)
 }
 
 // awaitFirstSync lets a script start a new zone and write to it at once: the

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/hostnames"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 	"github.com/kds-mesh/kds/pkg/internal/sni"
@@ -108,10 +109,16 @@ func (b *builder) zoneAddresses(zone string) []doorway {
 func (b *builder) dial(ways []doorway, whom string) []netip.AddrPort {
 	var addresses []netip.AddrPort
 	for _, way := range ways {
-		if address, err := socket(way.host, way.port); err != nil {
-			b.problemf("%s is left out: %v", whom, err)
-		} else {
+		if address, err := socket(way.host, way.port); err == nil {
 			addresses = append(addresses, address)
+			continue
+		}
+		found := hostnames.Addresses(b.get(hostnames.Key(way.host)))
+		if len(found) == 0 {
+			b.problemf("%s is left out: this zone has found no address for %q", whom, way.host)
+		}
+		for _, ip := range found {
+			addresses = append(addresses, netip.AddrPortFrom(ip, uint16(way.port)))
 		}
 	}
 	slices.SortFunc(addresses, netip.AddrPort.Compare)

@@ -1,5 +1,5 @@
-// Package demo runs a whole system on loopback and shifts its traffic: a global,
-// two zones that join it with tokens, small backends and real Envoys.
+// Package demo runs a whole system on loopback with mTLS, shifts its traffic and fails it over:
+// a global, two zones that join it with tokens, small backends and real Envoys.
 package demo
 
 import (
@@ -36,11 +36,14 @@ func Run(ctx context.Context, config Config) (err error) {
 			err = nil
 		}
 	}()
-	d.sayf("Starting a global, the zones east and west, and six Envoys on loopback.")
+	d.sayf("Starting a global, the zones east and west, and eight Envoys on loopback.")
 	if err := d.start(ctx); err != nil {
 		return err
 	}
-	if err := d.shiftTraffic(ctx); err != nil || !d.Stay {
+	if err := d.shiftTraffic(ctx); err != nil {
+		return err
+	}
+	if err := d.crossZones(ctx); err != nil || !d.Stay {
 		return err
 	}
 	return d.stay(ctx)
@@ -57,8 +60,8 @@ func (d *demo) shiftTraffic(ctx context.Context) error {
 		defer loads[i].stop()
 	}
 	const settled = 200
-	for _, l := range loads {
-		if _, err := l.await(ctx, "v1", settled); err != nil {
+	for i, l := range loads {
+		if _, err := l.await(ctx, "v1 in "+d.zones[i].name, settled); err != nil {
 			return err
 		}
 	}
@@ -70,7 +73,7 @@ func (d *demo) shiftTraffic(ctx context.Context) error {
 	}
 	failed := 0
 	for i, z := range d.zones {
-		first, err := loads[i].await(ctx, "v2", settled)
+		first, err := loads[i].await(ctx, "v2 in "+z.name, settled)
 		if err != nil {
 			return fmt.Errorf("zone %s: %w", z.name, err)
 		}
@@ -80,7 +83,7 @@ func (d *demo) shiftTraffic(ctx context.Context) error {
 			return err
 		}
 		d.sayf("%s  got %s; first answer from v2 after %s; requests: %d to v1, %d to v2, %d failed",
-			z.name, received, first.Sub(began).Round(100*time.Microsecond), counts["v1"], counts["v2"], counts[failure])
+			z.name, received, first.Sub(began).Round(100*time.Microsecond), counts["v1 in "+z.name], counts["v2 in "+z.name], counts[failure])
 		failed += counts[failure]
 	}
 	if failed > 0 {
@@ -98,6 +101,7 @@ func (d *demo) stay(ctx context.Context) error {
 	east := d.zones[0]
 	d.sayf("\nIt stays up until Ctrl-C. In another terminal, try:\n")
 	d.sayf("  curl http://%s/", east.frontend)
+	d.sayf("  curl http://%s/    # from west, answered by east", d.zones[1].anywhere)
 	d.sayf("  %s --api %s zone list", d.Kdsctl, d.globalURL)
 	d.sayf("  %s --api %s proxy list", d.Kdsctl, east.url)
 	d.sayf("  %s --api %s get meshhttproute backend -o yaml", d.Kdsctl, east.url)

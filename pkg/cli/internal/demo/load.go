@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,10 +13,10 @@ import (
 	"time"
 )
 
-// failure stands for the version of a request that got no good answer.
+// failure stands for the answer to a request that got no good one.
 const failure = "failure"
 
-// load is one loop of requests, which counts the answers by version.
+// load is one loop of requests, which counts the answers.
 type load struct {
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -23,6 +24,8 @@ type load struct {
 	mu     sync.Mutex
 	counts map[string]int
 	first  map[string]time.Time
+	// caller is who the last backend that answered took the caller for.
+	caller string
 }
 
 func startLoad(ctx context.Context, frontend netip.AddrPort) *load {
@@ -41,44 +44,44 @@ func startLoad(ctx context.Context, frontend netip.AddrPort) *load {
 }
 
 // call uses POST, which Go's client does not repeat on its own.
-func call(ctx context.Context, transport *http.Transport, frontend netip.AddrPort) (version string) {
+func call(ctx context.Context, transport *http.Transport, frontend netip.AddrPort) (answer, caller string) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+frontend.String(), nil)
 	if err != nil {
-		return failure
+		return failure, ""
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return failure
+		return failure, ""
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
+	body, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK {
-		return failure
+		return failure, ""
 	}
-	version, _, _ = strings.Cut(string(answer), " ")
-	return version
+	return strings.TrimSpace(string(body)), response.Header.Get(callerHeader)
 }
 
-func (l *load) count(version string) {
+func (l *load) count(answer, caller string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.counts[version]++; l.counts[version] == 1 {
-		l.first[version] = time.Now()
+	l.caller = cmp.Or(caller, l.caller)
+	if l.counts[answer]++; l.counts[answer] == 1 {
+		l.first[answer] = time.Now()
 	}
 }
 
-// await waits for some answers from a version, and returns the time of the first.
-func (l *load) await(ctx context.Context, version string, answers int) (time.Time, error) {
+// await waits for some answers with a text, and returns the time of the first.
+func (l *load) await(ctx context.Context, answer string, answers int) (time.Time, error) {
 	for {
 		l.mu.Lock()
-		counts, first := maps.Clone(l.counts), l.first[version]
+		counts, first := maps.Clone(l.counts), l.first[answer]
 		l.mu.Unlock()
-		if counts[version] >= answers {
+		if counts[answer] >= answers {
 			return first, nil
 		}
 		select {
 		case <-ctx.Done():
-			return first, fmt.Errorf("waiting for %s with the answers %v: %w", version, counts, ctx.Err())
+			return first, fmt.Errorf("waiting for %s with the answers %v: %w", answer, counts, ctx.Err())
 		case <-time.After(10 * time.Millisecond):
 		}
 	}

@@ -27,13 +27,33 @@ spec:
 
 func backendDataplane(version string, inbound, application netip.AddrPort) string {
 	return fmt.Sprintf(`{type: Dataplane, name: backend-%[1]s, networking: {address: 127.0.0.1, inbound: [
-		{port: %d, servicePort: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http, version: %[1]s}}]}}`,
+		{name: http, port: %d, servicePort: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http, version: %[1]s}}]}}`,
 		version, inbound.Port(), application.Port())
 }
 
-func frontendDataplane(outbound netip.AddrPort) string {
-	return fmt.Sprintf(`{type: Dataplane, name: web, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: backend}}]}}`, outbound.Port())
+func frontendDataplane(z *site, inbound netip.AddrPort) string {
+	return fmt.Sprintf(`{type: Dataplane, name: web, networking: {address: 127.0.0.1, inbound: [{port: %d, tags: {kuma.io/service: web}}], outbound: [
+		{port: %d, tags: {kuma.io/service: backend}},
+		{port: %d, backendRef: {kind: MeshService, labels: {kuma.io/display-name: backend, kuma.io/zone: %s}, port: 80}},
+		{port: %d, backendRef: {kind: MeshMultiZoneService, name: backend, port: 80}}]}}`,
+		inbound.Port(), z.frontend.Port(), z.across.Port(), z.other, z.anywhere.Port())
 }
+
+func zoneIngress(address netip.AddrPort) string {
+	return fmt.Sprintf(`{type: ZoneIngress, name: ingress, networking: {address: 127.0.0.1, port: %d, advertisedAddress: 127.0.0.1, advertisedPort: %[1]d}}`, address.Port())
+}
+
+const (
+	mesh = `{type: Mesh, name: default, mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin}]}, routing: {localityAwareLoadBalancing: true}}`
+
+	permission = `{type: MeshTrafficPermission, name: web, spec: {from: [{targetRef: {kind: MeshService, name: web}, default: {action: Allow}}]}}`
+
+	meshService = `{type: MeshService, name: backend, spec: {selector: {dataplaneTags: {kuma.io/service: backend, version: v2}},
+		ports: [{port: 80, targetPort: http, appProtocol: http}]}}`
+
+	multiZoneService = `{type: MeshMultiZoneService, name: backend, spec: {selector: {meshService: {matchLabels: {kuma.io/display-name: backend}}},
+		ports: [{port: 80, appProtocol: http}]}}`
+)
 
 func parse(text string) (*api.Resource, error) {
 	reader := manifest.NewReader(api.NewTypes(), manifest.Options{})

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -22,7 +23,11 @@ import (
 	"github.com/kds-mesh/kds/pkg/zone"
 )
 
-const anyPort = "127.0.0.1:0"
+const (
+	anyPort = "127.0.0.1:0"
+	// callerHeader is where a backend says which identity its proxy vouched for.
+	callerHeader = "X-Caller"
+)
 
 type demo struct {
 	Config
@@ -40,7 +45,12 @@ type demo struct {
 type site struct {
 	name, url string
 	api       *client.Client
-	frontend  netip.AddrPort
+	// other is the name of the other zone.
+	other string
+	// These are the outbounds of web: to the service tag, to the other zone, and to the multi-zone service.
+	frontend, across, anywhere netip.AddrPort
+	// backends are the applications, by version.
+	backends map[string]*http.Server
 }
 
 type task struct {
@@ -96,11 +106,12 @@ func (d *demo) start(ctx context.Context) error {
 	if d.global, err = client.New(d.globalURL, client.Options{}); err != nil {
 		return err
 	}
-	if err := apply(ctx, d.global, route("v1")); err != nil {
-		return err
+	for _, text := range []string{mesh, permission, multiZoneService, route("v1")} {
+		if err := apply(ctx, d.global, text); err != nil {
+			return err
+		}
 	}
-	for _, name := range []string{"east", "west"} {
-		z := &site{name: name}
+	for _, z := range []*site{{name: "east", other: "west"}, {name: "west", other: "east"}} {
 		if err := d.startZone(ctx, z); err != nil {
 			return err
 		}
@@ -130,8 +141,10 @@ func (d *demo) startZone(ctx context.Context, z *site) error {
 }
 
 func (d *demo) startProxies(ctx context.Context, z *site) (err error) {
+	z.backends = map[string]*http.Server{}
 	for _, version := range []string{"v1", "v2"} {
-		application, appErr := d.startBackend(ctx, version+" in "+z.name+"\n")
+		z.backends[version] = newBackend(version + " in " + z.name)
+		application, appErr := d.startBackend(ctx, z.backends[version])
 		inbound, portErr := d.ports.Pick()
 		if err := errors.Join(appErr, portErr); err != nil {
 			return err
@@ -140,18 +153,36 @@ func (d *demo) startProxies(ctx context.Context, z *site) (err error) {
 			return err
 		}
 	}
-	if z.frontend, err = d.ports.Pick(); err != nil {
+	var inbound, ingress netip.AddrPort
+	for _, address := range []*netip.AddrPort{&z.frontend, &z.across, &z.anywhere, &inbound, &ingress} {
+		if *address, err = d.ports.Pick(); err != nil {
+			return err
+		}
+	}
+	if err := apply(ctx, z.api, meshService); err != nil {
 		return err
 	}
-	return d.startProxy(ctx, z, frontendDataplane(z.frontend))
+	if err := d.startProxy(ctx, z, zoneIngress(ingress)); err != nil {
+		return err
+	}
+	return d.startProxy(ctx, z, frontendDataplane(z, inbound))
 }
 
-func (d *demo) startBackend(ctx context.Context, answer string) (netip.AddrPort, error) {
+func newBackend(answer string) *http.Server {
+	identity := regexp.MustCompile(`URI=(spiffe://[^;,]+)`)
+	return &http.Server{ReadHeaderTimeout: stepTimeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if match := identity.FindStringSubmatch(r.Header.Get("X-Forwarded-Client-Cert")); match != nil {
+			w.Header().Set(callerHeader, match[1])
+		}
+		_, _ = io.WriteString(w, answer+"\n")
+	})}
+}
+
+func (d *demo) startBackend(ctx context.Context, server *http.Server) (netip.AddrPort, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", anyPort)
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	server := &http.Server{ReadHeaderTimeout: stepTimeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) })}
 	return listener.Addr().(*net.TCPAddr).AddrPort(), d.launch(ctx, 0, func(ctx context.Context, ready func()) error {
 		context.AfterFunc(ctx, func() { _ = server.Close() })
 		ready()
