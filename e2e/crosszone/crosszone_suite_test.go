@@ -26,6 +26,9 @@ var _ = BeforeSuite(bed.Setup)
 
 const mutualTLS = `mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin}]}`
 
+// shortConnections lets callers see soon what an ingress or egress picks for a new connection.
+const shortConnections = `{type: MeshTimeout, mesh: a, name: short, spec: {to: [{targetRef: {kind: Mesh}, default: {http: {maxConnectionDuration: 50ms}}}]}}`
+
 // mesh has no default policies, so no request is retried.
 func mesh(name string, settings ...string) string {
 	return fmt.Sprintf(`{type: Mesh, name: %s, skipCreatingInitialPolicies: ['*'], meshServices: {mode: Everywhere}, %s}`, name, strings.Join(settings, ", "))

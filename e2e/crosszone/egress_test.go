@@ -22,7 +22,7 @@ var _ = Describe("a mesh that requires a zone egress", Ordered, func() {
 
 	BeforeAll(func() {
 		global = bed.Global()
-		global.Apply(mesh("a", mutualTLS, required), allowAll("a"), multiZoneService("a", "db"))
+		global.Apply(mesh("a", mutualTLS, required), allowAll("a"), shortConnections, multiZoneService("a", "db"))
 		east, west, north = join(global, "east"), join(global, "west"), join(global, "north")
 		ingress = west.ingress("west")
 		north.ingress("north")

@@ -80,9 +80,7 @@ var _ = Describe("a zone's ingress", Ordered, func() {
 
 	BeforeAll(func() {
 		global = bed.Global()
-		// A new connection for every few requests, or none would see what becomes of the ingress.
-		global.Apply(mesh("a", mutualTLS), allowAll("a"), mesh("b", mutualTLS), allowAll("b"), mesh("open"),
-			`{type: MeshTimeout, mesh: a, name: short, spec: {to: [{targetRef: {kind: Mesh}, default: {http: {maxConnectionDuration: 20ms}}}]}}`)
+		global.Apply(mesh("a", mutualTLS), allowAll("a"), shortConnections, mesh("b", mutualTLS), allowAll("b"), mesh("open"))
 		east, west = join(global, "east"), join(global, "west", "--cluster-linger", "3s")
 		front = startBalancer()
 		port := bed.Port()

@@ -55,7 +55,7 @@ func newZoneRunCommand() *cobra.Command {
 	flags.StringVar(&config.Global, "global", "", "the global's `URL`, grpc://HOST:PORT or grpcs://HOST:PORT; without it or a join string the zone runs alone")
 	flags.StringVar(&config.GlobalCAFile, "global-ca-file", "", "`file` with the CA of a global that gave no join string, such as Kuma's")
 	flags.StringVar(&config.XDSAddress, "xds-addr", "127.0.0.1:5678", "`HOST:PORT` that proxies dial")
-	flags.DurationVar(&config.ClusterLinger, "cluster-linger", zone.DefaultClusterLinger, "how long a proxy keeps a cluster after its last route has left it")
+	flags.DurationVar(&config.ClusterLinger, "cluster-linger", zone.DefaultClusterLinger, "how long a proxy keeps a cluster after its last route has left it, and an ingress or egress a withdrawn service")
 	flags.DurationVar(&config.MutualTLSSoak, "mtls-soak", zone.DefaultMutualTLSSoak, "how long a phase of a change of mTLS lasts after the last proxy has acknowledged it")
 	flags.DurationVar(&config.ProxyGrace, "proxy-grace", zone.DefaultProxyGrace, "how long a proxy whose stream is gone stays an endpoint")
 	flags.DurationVar(&config.ServiceGrace, "service-grace", zone.DefaultServiceGrace, "how long a port of a generated MeshService outlives its last Dataplane")

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
@@ -14,8 +15,13 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/sni"
 )
 
-// defaultFailoverThreshold is the percentage of healthy endpoints below which traffic spills over.
-const defaultFailoverThreshold = 50
+const (
+	// defaultFailoverThreshold is the percentage of healthy endpoints below which traffic spills over.
+	defaultFailoverThreshold = 50
+	// crossingLifetime is how long an HTTP connection takes new requests. An ingress or egress picks an instance
+	// or zone once for each connection, so one that is kept for ever would follow no later change.
+	crossingLifetime = 30 * time.Second
+)
 
 // placement says where the proxy looks for a service. It is part of the cluster's name, so a change of it
 // makes a new cluster before it breaks the old: no plaintext cluster is ever given an ingress.
@@ -131,6 +137,10 @@ func (b *builder) reachOut(cluster *plain.Cluster, s service) {
 		cluster.TLS.ALPN = append(cluster.TLS.ALPN, sni.ZoneALPN(s.resource.Zone()))
 	}
 	cluster.EjectsDead = true
+	if cluster.Destination.Protocol != plain.TCP {
+		limits := timeouts{maxConnection: crossingLifetime}.merge(outboundEntries(b, s, nil, func(p *api.MeshTimeout) []api.TimeoutEntry { return p.To }))
+		cluster.MaxConnectionDuration = limits.maxConnection
+	}
 }
 
 func (b *builder) identitiesOfParts(s service) []plain.NameMatch {

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -86,6 +87,16 @@ var _ = Describe("endpoints across zones", func() {
 
 		fixture.Put(s, remoteIngress("west", "west", "10.1.0.1", 4, served))
 		Expect(index.Update(s.Snapshot())).To(And(ContainElement(BeElementOf(topics)), Not(ContainElement(BeElementOf(built)))))
+	})
+
+	It("get new HTTP connections now and then, unless a policy says otherwise", func() {
+		lifetimes := func(documents ...string) []plain.Cluster {
+			endpoints(documents...)
+			proxy, _ := index.Build(api.Key{Type: api.DataplaneType, Mesh: "default", Name: "web"})
+			return slices.DeleteFunc(proxy.Clusters, func(c plain.Cluster) bool { return c.MaxConnectionDuration == 0 })
+		}
+		Expect(lifetimes()).To(ConsistOf(HaveField("Destination.Kind", plain.Tagged)))
+		Expect(lifetimes(`{type: MeshTimeout, name: keep, spec: {to: [{targetRef: {kind: Mesh}, default: {http: {maxConnectionDuration: 0s}}}]}}`)).To(BeEmpty())
 	})
 
 	It("are not told to a Dataplane that asks for those of an ingress", func() {
