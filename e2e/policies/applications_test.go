@@ -95,13 +95,13 @@ func (a *application) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hang starts a request that its application holds until the spec ends.
-func hang(port int) {
+// hang starts a request that its application holds until the spec ends, after the steps of a script.
+func hang(port int, script ...string) {
 	GinkgoHelper()
 	ctx, cancel := context.WithCancel(context.Background())
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+testbed.Loopback(port), nil)
 	Expect(err).NotTo(HaveOccurred())
-	request.Header.Set("x-script", "hang")
+	request.Header.Set("x-script", strings.Join(append(script, "hang"), " "))
 	go func() {
 		if response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request); err == nil {
 			_ = response.Body.Close()

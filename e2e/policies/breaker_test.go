@@ -42,6 +42,17 @@ var _ = Describe("MeshCircuitBreaker", Ordered, ContinueOnFailure, func() {
 		Expect(call(port, "GET /")).To(overloaded)
 	})
 
+	It("retries no more requests at once than maxRetries", func() {
+		a := startApplication("a")
+		port := s.web.calls("retries", instances("retries", "http", a.port),
+			to(api.MeshCircuitBreakerType, "retries", "connectionLimits: {maxRetries: 1}"), to(api.MeshRetryType, "retries", "http: {numRetries: 1}"))
+		Expect(statusOf(port, "x-script: 502")()).To(Equal(200))
+		Eventually(s.web.clusterStat("retries", `circuit_breakers\.default\.rq_retry_open`)).Should(BeZero())
+		hang(port, "502")
+		Eventually(a.held.Load).Should(BeEquivalentTo(1))
+		Expect(statusOf(port, "x-script: 502")()).To(Equal(502))
+	})
+
 	It("closes a TCP connection beyond maxConnections", func() {
 		port := broken("connections", "tcp", "connectionLimits: {maxConnections: 1}", testbed.StartTCPBackend("a"))
 		open, err := testbed.Connect(port)

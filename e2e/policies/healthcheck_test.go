@@ -130,3 +130,28 @@ var _ = DescribeTable("a MeshHealthCheck fails no request when it is added, edit
 	Entry("in plaintext", plaintextMesh),
 	Entry("with mTLS", mtlsMesh),
 )
+
+var _ = It("a dead ingress leaves by a gRPC health check, with every control plane stopped", func() {
+	global := bed.Global()
+	global.Apply(mtlsMesh, allowAll, probed("rpc", "grpc: {}"))
+	east, west := &site{ControlPlane: bed.JoinedZone(global, "east")}, &site{ControlPlane: bed.JoinedZone(global, "west")}
+	west.startSidecar("server", "team: back").serves("rpc", "grpc", startGRPCApplication("a").port)
+	var ingress *testbed.Envoy
+	for _, name := range []string{"alive", "dying"} {
+		west.Apply(fmt.Sprintf("{type: ZoneIngress, name: %s, networking: {address: 127.0.0.1, port: %d, advertisedAddress: 127.0.0.1, advertisedPort: %[2]d}}", name, bed.Port()))
+		ingress = bed.Envoy(west.ControlPlane, name, "delta")
+	}
+	web := east.startSidecar("web", "team: front")
+	port := web.calls("rpc")
+	healthy := func() float64 { return web.Stat(`^cluster\.http2_.*rpc.*\.membership_healthy`) }
+	Eventually(healthy).Should(Equal(2.0))
+	Eventually(func() string { return callGRPC(port) }).Should(Equal("a"))
+
+	for _, process := range []*testbed.Process{global.Process, east.Process, west.Process, ingress.Process} {
+		process.Kill()
+	}
+	Eventually(healthy).Should(Equal(1.0))
+	// The workers learn of it a moment after the statistic.
+	Eventually(func() map[string]int { return tally(10, func() string { return callGRPC(port) }) }).Should(only("a"))
+	Expect(web.Stat("outlier_detection.ejections_enforced_total")).To(BeZero())
+})
