@@ -65,6 +65,9 @@ type Reader interface {
 	Copy(peer string, typ api.Type, wireName string) *api.Resource
 	// Record returns what Tx.SetRecord stored under name, or nil.
 	Record(name string) []byte
+	// Records yields, in order, the records whose names have a prefix, starting at prefix+from.
+	// A transaction must not set records while it ranges.
+	Records(prefix, from string) iter.Seq2[string, []byte]
 }
 
 // Snapshot is the state at one revision. It stays valid for as long as it is held.
@@ -101,6 +104,10 @@ const (
 // Tx reads its own writes. It is valid only within the function that it was passed to.
 type Tx interface {
 	Reader
+	// Revision is the one that the transaction makes, if it changes anything.
+	Revision() api.Revision
+	// Advance makes that revision for a transaction that sets only records, so that readers wake up to them.
+	Advance()
 	// Put creates or replaces a resource, and takes over its labels and spec. A
 	// Version other than 0 must be the stored one, or the error is ErrConflict.
 	Put(resource *api.Resource) (Outcome, error)

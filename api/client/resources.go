@@ -35,6 +35,7 @@ func (c *Client) itemPath(key api.Key) (string, error) {
 
 // ApplyOptions change how Apply writes.
 type ApplyOptions struct {
+	ChangeOptions
 	// AllowUnenforced takes security settings that only Kuma zones enforce.
 	AllowUnenforced bool
 }
@@ -56,7 +57,7 @@ func (c *Client) Apply(ctx context.Context, resources []*api.Resource, options A
 	if err != nil {
 		return rest.Applied{}, err
 	}
-	query := url.Values{"allowUnenforced": {strconv.FormatBool(options.AllowUnenforced)}}
+	query := options.addTo(url.Values{"allowUnenforced": {strconv.FormatBool(options.AllowUnenforced)}})
 	return fetch[rest.Applied](ctx, c, call{method: http.MethodPost, path: "/_apply", query: query, body: body})
 }
 
@@ -131,11 +132,16 @@ type Deletion struct {
 
 // Delete removes one resource by its stored name.
 func (c *Client) Delete(ctx context.Context, key api.Key) (Deletion, error) {
+	return c.DeleteWith(ctx, key, ChangeOptions{})
+}
+
+// DeleteWith is Delete with a message or a rollout.
+func (c *Client) DeleteWith(ctx context.Context, key api.Key, options ChangeOptions) (Deletion, error) {
 	path, err := c.itemPath(key)
 	if err != nil {
 		return Deletion{}, err
 	}
-	body, header, err := c.do(ctx, call{method: http.MethodDelete, path: path})
+	body, header, err := c.do(ctx, call{method: http.MethodDelete, path: path, query: options.addTo(url.Values{})})
 	if err != nil {
 		return Deletion{}, err
 	}

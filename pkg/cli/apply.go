@@ -26,6 +26,7 @@ func (c *ctl) applyCommand() *cobra.Command {
 	input, out := addFileFlags(cmd), addOutput(cmd)
 	var options client.ApplyOptions
 	addUnenforcedFlag(cmd, &options)
+	addChangeFlags(cmd, &options.ChangeOptions)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		reader, err := input.readValid(cmd, c.types, nothingApplied)
 		if err != nil {

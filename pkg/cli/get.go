@@ -166,6 +166,8 @@ func (c *ctl) writeResources(cmd *cobra.Command, format string, resources []*api
 
 func (c *ctl) deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete TYPE (NAME | -l SELECTOR)", Short: "Delete resources", Args: cobra.RangeArgs(1, 2)}
+	var options client.ChangeOptions
+	addChangeFlags(cmd, &options)
 	s, out := c.addSelectionFlags(cmd), addOutput(cmd)
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		resources, byName, err := c.find(ctx, cmd, server, s, args)
@@ -182,7 +184,7 @@ func (c *ctl) deleteCommand() *cobra.Command {
 		var deleted rest.Applied
 		for _, r := range resources {
 			var deletion client.Deletion
-			if deletion, err = server.Delete(ctx, r.Key); err != nil {
+			if deletion, err = server.DeleteWith(ctx, r.Key, options); err != nil {
 				break
 			}
 			for _, warning := range deletion.Warnings {

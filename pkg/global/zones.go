@@ -14,6 +14,7 @@ import (
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/reconcile"
@@ -172,7 +173,7 @@ func (g *global) expireZones(ctx context.Context) error {
 }
 
 func (g *global) expire(ctx context.Context, zone api.Key) bool {
-	revision, results, err := g.writer.Delete(ctx, zone, writes.Options{})
+	revision, results, err := g.writer.Delete(ctx, zone, writes.Options{Note: history.Note{Author: "--zone-expiry"}})
 	if err != nil {
 		g.Logger.Error("cannot delete an expired zone", "zone", zone.Name, "error", err)
 		return false

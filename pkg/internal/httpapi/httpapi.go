@@ -86,6 +86,7 @@ func New(config Config) (http.Handler, error) {
 	s.addMutualTLSRoutes()
 	s.addTokenRoutes()
 	s.addKumaTokenRoutes()
+	s.addHistoryRoutes()
 	s.addOverviewRoutes()
 	return s, s.addResourceRoutes()
 }

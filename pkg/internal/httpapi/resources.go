@@ -90,7 +90,9 @@ func (s *server) addTypeRoutes(d *api.Descriptor, plural string) {
 	register(s, route{method: http.MethodPut, path: item, summary: "Create or replace a " + name, access: writing, reads: name},
 		func(ctx context.Context, in *writeInput) (*written, error) { return s.put(ctx, d, in) })
 	register(s, route{method: http.MethodDelete, path: item, summary: "Delete a " + name, access: writing},
-		func(ctx context.Context, in *struct{ Place }) (*written, error) { return s.delete(ctx, in.key(d)) })
+		func(ctx context.Context, in *deleteInput) (*written, error) {
+			return s.delete(ctx, in.key(d), in.ChangeInput)
+		})
 }
 
 // addRetiredRoutes answers as a Kuma that holds none, so that kumactl gets as far

@@ -17,9 +17,15 @@ import (
 
 type writeInput struct {
 	Place
+	ChangeInput
 	AllowUnenforced bool   `doc:"Take security settings that only Kuma zones enforce"                query:"allowUnenforced"`
 	Validate        string `doc:"strict, or warn to drop unknown fields with a warning" enum:"strict,warn" query:"validate"`
 	RawBody         []byte `contentType:"application/yaml"`
+}
+
+type deleteInput struct {
+	Place
+	ChangeInput
 }
 
 type written struct {
@@ -53,13 +59,13 @@ func (s *server) options(ctx context.Context) writes.Options {
 	return writes.Options{Authorize: func(r *api.Resource) error { return auth.MayWrite(callerOf(ctx).Grant, r) }}
 }
 
-func (s *server) write(ctx context.Context, method string, body *manifest.Reader, allowUnenforced bool) (rest.Applied, error) {
+func (s *server) write(ctx context.Context, method string, body *manifest.Reader, in *writeInput) (rest.Applied, error) {
 	var resources []*api.Resource
 	for _, document := range body.Documents() {
 		resources = append(resources, document.Resource)
 	}
-	options := s.options(ctx)
-	options.AllowUnenforced = allowUnenforced
+	options := s.changeOptions(ctx, in.ChangeInput)
+	options.AllowUnenforced = in.AllowUnenforced
 	revision, results, err := s.Writer.Apply(ctx, resources, options)
 	if err := s.record(ctx, method, revision, results, err); err != nil {
 		return rest.Applied{}, err
@@ -101,7 +107,7 @@ func (s *server) apply(ctx context.Context, in *writeInput) (*body[rest.Applied]
 	if err != nil {
 		return nil, err
 	}
-	applied, err := s.write(ctx, http.MethodPost, parsed, in.AllowUnenforced)
+	applied, err := s.write(ctx, http.MethodPost, parsed, in)
 	return &body[rest.Applied]{applied}, err
 }
 
@@ -113,7 +119,7 @@ func (s *server) put(ctx context.Context, d *api.Descriptor, in *writeInput) (*w
 	if documents := parsed.Documents(); len(documents) > 1 || documents[0].Resource.Key != in.key(d) {
 		return nil, failure(http.StatusBadRequest, "the body must be one resource, with the type, mesh and name of the URL: %.600s", in.key(d))
 	}
-	applied, err := s.write(ctx, http.MethodPut, parsed, in.AllowUnenforced)
+	applied, err := s.write(ctx, http.MethodPut, parsed, in)
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +133,8 @@ func (s *server) put(ctx context.Context, d *api.Descriptor, in *writeInput) (*w
 	return answer, nil
 }
 
-func (s *server) delete(ctx context.Context, key api.Key) (*written, error) {
-	revision, results, err := s.Writer.Delete(ctx, key, s.options(ctx))
+func (s *server) delete(ctx context.Context, key api.Key, in ChangeInput) (*written, error) {
+	revision, results, err := s.Writer.Delete(ctx, key, s.changeOptions(ctx, in))
 	if err := s.record(ctx, http.MethodDelete, revision, results, err); err != nil {
 		return nil, err
 	}

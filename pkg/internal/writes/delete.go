@@ -16,37 +16,66 @@ import (
 // all that a zone has sent. The first result is the resource's own.
 func (w *Writer) Delete(ctx context.Context, key api.Key, options Options) (api.Revision, []Result, error) {
 	var results []Result
-	revision, err := w.Store.Update(ctx, func(tx store.Tx) error {
-		doomed, err := w.doomedWith(tx, key)
-		if err != nil {
-			return err
-		}
-		results = nil
-		for _, resource := range doomed {
-			// What every mesh is given unasked must not keep its writer from deleting it.
-			if options.Authorize != nil && (resource.Key == key || !identity.ComesWithMesh(resource.Key)) {
-				if err := options.Authorize(resource); err != nil {
-					return refuse(resource.Key, Forbidden, "%v", err)
-				}
-			}
-			tx.Delete(resource.Key)
-			if resource.Type != api.MeshPhaseType {
-				results = append(results, Result{Key: resource.Key, Outcome: Deleted})
-			}
-		}
-		insight.ForgetConnected(tx, key)
-		if key.Type == api.ZoneType {
-			reconcile.Forget(tx, key.Name)
-		}
-		if key.Type == api.MeshType && w.here() == api.OriginGlobal {
-			results[0].Warnings = leftInZones(tx, key.Name)
-		}
-		return nil
+	revision, err := w.update(ctx, options, func(tx store.Tx) (err error) {
+		results, err = w.deleteIn(tx, key, options)
+		return err
 	})
-	if err == nil && w.OnDeleted != nil {
-		w.OnDeleted(context.WithoutCancel(ctx), key)
+	if err == nil {
+		w.tellOfDeletions(ctx, key)
 	}
 	return revision, results, err
+}
+
+func (w *Writer) tellOfDeletions(ctx context.Context, keys ...api.Key) {
+	for _, key := range keys {
+		if w.OnDeleted != nil {
+			w.OnDeleted(context.WithoutCancel(ctx), key)
+		}
+	}
+}
+
+// deleteAll deletes options.Delete, less what has gone already, perhaps with its mesh.
+func (w *Writer) deleteAll(tx store.Tx, options Options) ([]Result, error) {
+	var results []Result
+	for _, key := range options.Delete {
+		if tx.Get(key) == nil {
+			continue
+		}
+		deleted, err := w.deleteIn(tx, key, options)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, deleted...)
+	}
+	return results, nil
+}
+
+func (w *Writer) deleteIn(tx store.Tx, key api.Key, options Options) ([]Result, error) {
+	doomed, err := w.doomedWith(tx, key)
+	if err != nil {
+		return nil, err
+	}
+	var results []Result
+	for _, resource := range doomed {
+		// What every mesh is given unasked must not keep its writer from deleting it.
+		if options.Authorize != nil && (resource.Key == key || !identity.ComesWithMesh(resource.Key)) {
+			if err := options.Authorize(resource); err != nil {
+				return nil, refuse(resource.Key, Forbidden, "%v", err)
+			}
+		}
+		tx.Delete(resource.Key)
+		if resource.Type != api.MeshPhaseType {
+			results = append(results, Result{Key: resource.Key, Outcome: Deleted})
+		}
+	}
+	insight.ForgetConnected(tx, key)
+	if key.Type == api.ZoneType {
+		reconcile.Forget(tx, key.Name)
+	}
+	if key.Type == api.MeshType && w.here() == api.OriginGlobal {
+		results[0].Warnings = leftInZones(tx, key.Name)
+	}
+	return results, nil
 }
 
 func (w *Writer) doomedWith(tx store.Tx, key api.Key) ([]*api.Resource, error) {

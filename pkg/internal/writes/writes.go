@@ -10,12 +10,13 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/store"
 )
 
 // Deleted is the outcome of a deletion.
-const Deleted store.Outcome = "deleted"
+const Deleted = history.Deleted
 
 // Cause sorts refusals as the API reports them.
 type Cause int
@@ -85,7 +86,13 @@ type Options struct {
 	AllowUnenforced bool
 	// Authorize returns why the caller may not write a resource. Nil allows all.
 	Authorize func(*api.Resource) error
+	// Note goes into the history.
+	Note history.Note
+	// Delete is what Apply deletes in the same transaction, after its writes.
+	Delete []api.Key
 
+	// read holds versions that must still be the stored ones.
+	read map[api.Key]*api.Resource
 	// seeding puts off the mesh's signing key, which would delay the first start.
 	seeding bool
 }
@@ -98,7 +105,7 @@ func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options O
 	}
 	supplies, before := w.stock(resources, options), w.Store.Snapshot()
 	var results []Result
-	revision, err := w.Store.Update(ctx, func(tx store.Tx) error {
+	revision, err := w.update(ctx, options, func(tx store.Tx) error {
 		results = make([]Result, len(resources))
 		refused := &RefusedError{}
 		// Meshes go first, so that a file may hold a mesh and its contents in any order.
@@ -121,11 +128,16 @@ func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options O
 			return err
 		}
 		secrets, err := w.secure(tx, before, results, supplies, options)
-		results = slices.Concat(results, defaults, secrets)
+		if err != nil {
+			return err
+		}
+		deleted, err := w.deleteAll(tx, options)
+		results = slices.Concat(results, defaults, secrets, deleted)
 		return err
 	})
 	if err == nil {
 		w.warnOfHalts(results)
+		w.tellOfDeletions(ctx, options.Delete...)
 	}
 	return revision, results, err
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"iter"
 	"maps"
+	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -149,6 +150,12 @@ func (s *state) Copy(peer string, typ api.Type, wireName string) *api.Resource {
 func (s *state) Record(name string) []byte {
 	found, _ := s.records.Get(record{name: name})
 	return found.value
+}
+
+func (s *state) Records(prefix, from string) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		s.records.Ascend(record{name: prefix + from}, func(r record) bool { return strings.HasPrefix(r.name, prefix) && yield(r.name, r.value) })
+	}
 }
 
 // snapshot is a state that no longer changes.

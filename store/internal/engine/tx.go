@@ -31,6 +31,10 @@ func (t *tx) List(typ api.Type, mesh string) iter.Seq[*api.Resource] {
 
 func (t *tx) From(peer string) iter.Seq[*api.Resource] { return t.clone().From(peer) }
 
+func (t *tx) Revision() api.Revision { return t.revision }
+
+func (t *tx) Advance() { t.head.Revision = t.revision }
+
 func (t *tx) Put(resource *api.Resource) (store.Outcome, error) {
 	// What cannot be encoded must fail its own transaction, not the others that share its commit.
 	if err := t.checkStorable(resource); err != nil {

@@ -1,0 +1,54 @@
+package masked_test
+
+import (
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/fixture"
+	"github.com/kds-mesh/kds/pkg/internal/masked"
+)
+
+func TestMasked(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "masked")
+}
+
+func diff(before, after string) (string, error) {
+	parse := func(document string) *api.Resource {
+		if document == "" {
+			return nil
+		}
+		return fixture.Parse(document)[0]
+	}
+	return masked.Diff(api.NewTypes(), parse(before), parse(after))
+}
+
+func external(key string) string {
+	return `{type: MeshExternalService, name: db, spec: {match: {type: HostnameGenerator, port: 80, protocol: tcp}, endpoints: [{address: db.example, port: 443}],
+		tls: {enabled: true, verification: {clientCert: {secret: cert}, clientKey: {` + key + `}}}}}`
+}
+
+var _ = Describe("Diff", func() {
+	It("shows an ordinary change as it is, and nothing for none", func() {
+		timeout := func(idle string) string {
+			return "{type: MeshTimeout, name: t, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: " + idle + "}}]}}"
+		}
+		Expect(diff(timeout("1s"), timeout("2s"))).To(MatchRegexp(`(?s)^--- a/meshtimeout/t\n\+\+\+ b/meshtimeout/t\n.*\n- +idleTimeout: 1s\n\+ +idleTimeout: 2s\n`))
+		Expect(diff(timeout("1s"), timeout("1s"))).To(BeEmpty())
+		Expect(diff(timeout("1s"), "")).To(ContainSubstring("+++ /dev/null"))
+	})
+
+	DescribeTable("shows that a secret has changed, and not what it is",
+		func(before, after, shown string) {
+			Expect(diff(before, after)).To(And(ContainSubstring(shown), Not(MatchRegexp("b2xk|bmV3|hunter"))))
+		},
+		Entry("edited", "{type: Secret, name: s, data: b2xk}", "{type: Secret, name: s, data: bmV3}", "-data: '*** (before)'\n+data: '*** (after)'"),
+		Entry("created", "", "{type: Secret, name: s, data: bmV3}", "+data: '***'"),
+		Entry("beside a new label", "{type: Secret, name: s, data: b2xk}", "{type: Secret, name: s, labels: {a: b}, data: b2xk}", "+  a: b\n data: '***'"),
+		Entry("inline", external("inlineString: hunter1"), external("inlineString: hunter2"), "inlineString: '*** (after)'"),
+		Entry("moved into a Secret", external("inlineString: hunter1"), external("secret: key"), "inlineString: '***'"),
+	)
+})
