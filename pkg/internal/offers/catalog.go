@@ -15,6 +15,8 @@ type catalog struct {
 	state    store.Snapshot
 	entries  map[api.Key]entry
 	watchers map[policy.Topic]map[api.Key]bool
+	// sorted remembers what names returned, until that changes.
+	sorted map[api.Type][]string
 }
 
 type entry struct {
@@ -23,7 +25,7 @@ type entry struct {
 }
 
 func newCatalog() *catalog {
-	return &catalog{index: policy.NewIndex(), entries: map[api.Key]entry{}, watchers: map[policy.Topic]map[api.Key]bool{}}
+	return &catalog{index: policy.NewIndex(), entries: map[api.Key]entry{}, watchers: map[policy.Topic]map[api.Key]bool{}, sorted: map[api.Type][]string{}}
 }
 
 // update moves to a later snapshot, and returns the types of proxy whose offers have changed.
@@ -48,18 +50,22 @@ func (c *catalog) update(state store.Snapshot) map[api.Type]bool {
 	for key := range stale {
 		before := c.entries[key]
 		after := c.refresh(key)
-		if !slices.Equal(before.Ingress, after.Ingress) || !slices.EqualFunc(before.Instances, after.Instances, sameInstances) {
+		if !slices.EqualFunc(before.Instances, after.Instances, func(a, b policy.Instances) bool { return a.ID == b.ID && a.Count == b.Count }) {
 			changed[api.ZoneIngressType] = true
 		}
+		if !slices.Equal(before.Ingress, after.Ingress) {
+			changed[api.ZoneIngressType], c.sorted[api.ZoneIngressType] = true, nil
+		}
 		if !slices.Equal(before.Egress, after.Egress) {
-			changed[api.ZoneEgressType] = true
+			changed[api.ZoneEgressType], c.sorted[api.ZoneEgressType] = true, nil
 		}
 	}
 	return changed
 }
 
-func sameInstances(a, b policy.Instances) bool {
-	return a.Count == b.Count && maps.Equal(a.Tags, b.Tags)
+func inOrder(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (c *catalog) refresh(key api.Key) entry {
@@ -70,8 +76,7 @@ func (c *catalog) refresh(key api.Key) entry {
 	}
 	var e entry
 	e.Offer, e.topics = c.index.Offer(key)
-	slices.Sort(e.Ingress)
-	slices.Sort(e.Egress)
+	e.Ingress, e.Egress = inOrder(e.Ingress), inOrder(e.Egress)
 	for _, topic := range e.topics {
 		if c.watchers[topic] == nil {
 			c.watchers[topic] = map[api.Key]bool{}
@@ -84,17 +89,19 @@ func (c *catalog) refresh(key api.Key) entry {
 	return e
 }
 
-// names returns those that a type of proxy is to serve.
-func (c *catalog) names(typ api.Type) map[string]bool {
-	names := map[string]bool{}
+// names returns, in order, those that a type of proxy is to serve.
+func (c *catalog) names(typ api.Type) []string {
+	if c.sorted[typ] != nil {
+		return c.sorted[typ]
+	}
+	var names []string
 	for _, e := range c.entries {
-		offered := e.Ingress
 		if typ == api.ZoneEgressType {
-			offered = e.Egress
-		}
-		for _, name := range offered {
-			names[name] = true
+			names = append(names, e.Egress...)
+		} else {
+			names = append(names, e.Ingress...)
 		}
 	}
-	return names
+	c.sorted[typ] = inOrder(names)
+	return c.sorted[typ]
 }

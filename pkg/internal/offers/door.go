@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
@@ -17,6 +20,8 @@ import (
 type door struct {
 	resource *api.Resource
 	dirty    bool
+	// last is what wanted last returned, which needs no second look when it comes back from the store.
+	last *api.Resource
 	// since holds the revision that listed each name that is coming, and awaited the first that the proxy is waited for on, or 0.
 	since                 map[string]api.Revision
 	awaited, acknowledged api.Revision
@@ -35,7 +40,8 @@ func namesOf(r *api.Resource) *meshpb.ServerNames { return r.Spec.(meshpb.ZonePr
 
 func (d *door) see(r *api.Resource) {
 	since := map[string]api.Revision{}
-	d.resource, d.dirty, d.awaited = r, true, 0
+	d.resource, d.awaited = r, 0
+	d.dirty = d.last == nil || r.Spec != d.last.Spec || !maps.Equal(r.Labels, d.last.Labels)
 	if !namesOf(r).GetAcknowledged() {
 		d.awaited = r.Version
 	}
@@ -46,11 +52,11 @@ func (d *door) see(r *api.Resource) {
 	d.since = since
 }
 
-// wanted returns the resource as it should be now.
+// wanted returns the resource as it should be now, or nil if it is so.
 func (d *door) wanted(offers *catalog, now time.Time, linger time.Duration) *api.Resource {
 	before, offered := namesOf(d.resource), offers.names(d.resource.Type)
 	names := &meshpb.ServerNames{Acknowledged: before.GetAcknowledged() || d.awaited != 0 && d.acknowledged >= d.awaited}
-	for _, name := range slices.Sorted(maps.Keys(offered)) {
+	for _, name := range offered {
 		if since := d.since[name]; before.Serves(name) || since != 0 && since <= d.acknowledged {
 			names.Served = append(names.Served, name)
 		} else {
@@ -59,21 +65,29 @@ func (d *door) wanted(offers *catalog, now time.Time, linger time.Duration) *api
 	}
 	until := map[string]time.Time{}
 	d.expiry = time.Time{}
-	for _, name := range before.All() {
-		end := cmp.Or(d.until[name], now.Add(linger))
-		if offered[name] {
+	for _, name := range slices.Concat(before.GetServed(), before.GetComing(), before.GetLeaving()) {
+		if _, stays := slices.BinarySearch(offered, name); stays {
 			continue
 		}
+		end := cmp.Or(d.until[name], now.Add(linger))
 		if until[name] = end; now.Before(end) {
 			if names.Leaving = append(names.Leaving, name); d.expiry.IsZero() || end.Before(d.expiry) {
 				d.expiry = end
 			}
 		}
 	}
-	d.until = until
-	wanted := d.resource.Clone()
-	wanted.Spec = withListing(d.resource.Spec, names, d.availableServices(offers, names))
-	return wanted
+	d.until, names.Leaving = until, inOrder(names.GetLeaving())
+	services := d.availableServices(offers, names)
+	if ingress, _ := d.resource.Spec.(*meshpb.ZoneIngress); proto.Equal(before, names) && slices.EqualFunc(ingress.GetAvailableServices(), services, sameService) {
+		return nil
+	}
+	d.last = d.resource.Clone()
+	d.last.Spec = withListing(d.resource.Spec, names, services)
+	return d.last
+}
+
+func sameService(a, b *meshpb.ZoneIngress_Service) bool {
+	return a.GetInstances() == b.GetInstances() && a.GetMesh() == b.GetMesh() && maps.Equal(a.GetTags(), b.GetTags())
 }
 
 // availableServices is all that Kuma's zones go by, so it holds only what the ingress serves.
@@ -82,23 +96,26 @@ func (d *door) availableServices(offers *catalog, names *meshpb.ServerNames) []*
 	if !isIngress || !names.GetAcknowledged() || !inventory.IsPresent(d.resource) {
 		return nil
 	}
-	listed := map[string]bool{}
-	for _, service := range ingress.GetAvailableServices() {
-		listed[sni.OfTags(service.GetMesh(), service.GetTags())] = true
-	}
+	listed := sync.OnceValue(func() map[string]bool {
+		ids := map[string]bool{}
+		for _, service := range ingress.GetAvailableServices() {
+			ids[sni.OfTags(service.GetMesh(), service.GetTags())] = true
+		}
+		return ids
+	})
 	services := map[string]*meshpb.ZoneIngress_Service{}
 	for key, e := range offers.entries {
 		for _, instances := range e.Instances {
-			tags := instances.Tags
+			id, tags := instances.ID, instances.Tags
 			switch {
 			// A mesh without mTLS has no names. Its callers learn from the list what they cannot reach.
-			case listed[sni.OfTags(key.Mesh, tags)], !slices.ContainsFunc(instances.Names, func(name string) bool { return !names.Serves(name) }):
+			case !slices.ContainsFunc(instances.Names, func(name string) bool { return !names.Serves(name) }), listed()[id]:
 			case names.Serves(instances.Names[0]):
 				tags = withoutSubsets(tags)
+				id = sni.OfTags(key.Mesh, tags)
 			default:
 				continue
 			}
-			id := sni.OfTags(key.Mesh, tags)
 			services[id] = &meshpb.ZoneIngress_Service{Mesh: key.Mesh, Tags: tags, Instances: services[id].GetInstances() + instances.Count}
 		}
 	}

@@ -129,7 +129,7 @@ func (c *Controller) reconcile(ctx context.Context) error {
 		if !d.dirty {
 			continue
 		}
-		if wanted := d.wanted(c.catalog, time.Now(), c.linger); !wanted.SameContent(d.resource) {
+		if wanted := d.wanted(c.catalog, time.Now(), c.linger); wanted != nil {
 			changes = append(changes, wanted)
 		} else {
 			d.dirty = false

@@ -25,6 +25,8 @@ type Offer struct {
 
 // Instances are the ready inbounds that have the same tags.
 type Instances struct {
+	// ID is the server name of all of Tags.
+	ID    string
 	Tags  map[string]string
 	Count uint32
 	// Names are those of Offer.Ingress that lead to them, the whole service first.
@@ -141,7 +143,7 @@ func (b *builder) instancesOf(name string) []Instances {
 			tags[meshpb.ProtocolTag] = protocol
 		}
 		id := sni.OfTags(b.proxy.Mesh, tags)
-		alike[id] = Instances{Tags: tags, Count: alike[id].Count + 1}
+		alike[id] = Instances{ID: id, Tags: tags, Count: alike[id].Count + 1}
 	}
 	var instances []Instances
 	for _, id := range slices.Sorted(maps.Keys(alike)) {
