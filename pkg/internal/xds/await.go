@@ -30,7 +30,7 @@ func (s *Server) proxyAt(key api.Key, revision api.Revision) (status ProxyStatus
 		newest, isBuilt := streams[len(streams)-1], s.catalog.revision >= revision
 		status, connected = newest.currentStatus(), true
 		status.Live = status.Live && isBuilt
-		if status.Live || isBuilt && status.IsStuck() && newest.staleSince == 0 {
+		if status.Live || isBuilt && status.IsStuck() && !newest.hasNews() {
 			return status, true, nil
 		}
 	}

@@ -71,7 +71,7 @@ func (s *Server) Standing() Standing {
 	for pending := range s.pending {
 		laggard := Laggard{Key: pending.key, Since: pending.pendingSince, State: rest.Pending}
 		switch status := &pending.status; {
-		case pending.staleSince != 0: // what is on its way may mend it
+		case pending.hasNews(): // what is on its way may mend it
 		case status.BuildError != "":
 			laggard.State, laggard.Reason = rest.Rejected, "no configuration can be built: "+status.BuildError
 		case status.Rejection != "":

@@ -51,6 +51,9 @@ func (s *stream) currentStatus() ProxyStatus {
 	return current
 }
 
+// hasNews reports whether a change is on its way that status does not show yet. It needs Server.mu.
+func (s *stream) hasNews() bool { return s.staleSince != 0 || s.unreported }
+
 // markStale needs Server.mu.
 func (s *Server) markStale(affected *stream, revision api.Revision) {
 	affected.staleSince = cmp.Or(affected.staleSince, revision)
@@ -66,6 +69,7 @@ func (s *Server) markStale(affected *stream, revision api.Revision) {
 func (s *Server) report(from *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	from.unreported = false
 	typ, rejection := from.machine.rejection()
 	if from.status.RejectedType, from.status.Rejection = "", rejection; rejection != "" {
 		from.status.RejectedType = typ.String()
@@ -145,7 +149,7 @@ func (s *Server) behind(revision api.Revision) ([]ProxyStatus, <-chan struct{}) 
 	for pending := range s.pending {
 		if pending.pendingSince <= revision {
 			statuses = append(statuses, pending.currentStatus())
-			final = final && pending.status.IsStuck() && pending.staleSince == 0
+			final = final && pending.status.IsStuck() && !pending.hasNews()
 		}
 	}
 	slices.SortFunc(statuses, func(a, b ProxyStatus) int { return a.Key.Compare(b.Key) })

@@ -50,6 +50,8 @@ type stream struct {
 	// staleSince is the first revision that concerns the proxy and that its machine
 	// has not seen, and pendingSince the first that is not live. 0 is none.
 	staleSince, pendingSince api.Revision
+	// unreported is set from when a step takes a change until status shows the outcome.
+	unreported bool
 }
 
 func (s *stream) config() *envoy.Config                    { return s.target }
@@ -182,7 +184,7 @@ func (s *stream) refresh() error {
 	s.server.mu.Lock()
 	defer s.server.mu.Unlock()
 	catalog := s.server.catalog
-	if s.staleSince = 0; !s.built.fresh {
+	if s.unreported, s.staleSince = s.hasNews(), 0; !s.built.fresh {
 		s.rebuild(catalog)
 	}
 	if s.machine.aimAt(s.target); s.target == nil {
