@@ -126,6 +126,8 @@ func (b Bootstrap) zoneCluster() (*clusterv3.Cluster, error) {
 		}},
 	}
 	if b.Transport == REST {
+		// Each poll has a connection, and Envoy writes them all before it goes on with any handshake.
+		zone.ConnectTimeout = durationpb.New(pollTimeout / 2)
 		// The zone takes HTTP/2 for gRPC.
 		protocol, version.ProtocolConfig = "http/1.1", &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{HttpProtocolOptions: &corev3.Http1ProtocolOptions{}}
 	}

@@ -41,7 +41,7 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelDebug),
 	}
 	group.Go(func() error {
-		if err := server.Serve(sniff.Split(p.APIListener, 1, p.withOrWithoutTLS)[0]); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(sniff.Split(p.APIListener, 1, headerTimeout, p.withOrWithoutTLS)[0]); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil

@@ -9,15 +9,13 @@ import (
 	"time"
 )
 
-// timeout is how long a client may take to show what it speaks.
-const timeout = 10 * time.Second
-
 // Classifier returns a connection as it is to be served, and the index of the listener that gets it.
 type Classifier func(net.Conn) (served net.Conn, listener int, err error)
 
 // Split shares the connections of inner among count listeners. Closing one of them closes all, and inner.
-func Split(inner net.Listener, count int, classify Classifier) []net.Listener {
-	s := &splitter{inner: inner, classify: classify}
+// Timeout is how long a client may take to show what it speaks.
+func Split(inner net.Listener, count int, timeout time.Duration, classify Classifier) []net.Listener {
+	s := &splitter{inner: inner, timeout: timeout, classify: classify}
 	s.closed, s.close = context.WithCancel(context.Background())
 	var listeners []net.Listener
 	for range count {
@@ -38,6 +36,7 @@ func Split(inner net.Listener, count int, classify Classifier) []net.Listener {
 
 type splitter struct {
 	inner    net.Listener
+	timeout  time.Duration
 	classify Classifier
 	accepted []chan acceptance
 	closed   context.Context //nolint:containedctx // only a signal that Close was called
@@ -51,7 +50,7 @@ type acceptance struct {
 
 func (s *splitter) route(conn net.Conn) {
 	stop := context.AfterFunc(s.closed, func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(timeout)) // a closed connection fails the read too
+	_ = conn.SetDeadline(time.Now().Add(s.timeout)) // a closed connection fails the read too
 	served, listener, err := s.classify(conn)
 	_ = conn.SetDeadline(time.Time{})
 	if !stop() || err != nil || !s.deliver(listener, acceptance{conn: served}) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"log/slog"
 	"math"
 	"net"
@@ -19,7 +20,11 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/sniff"
 )
 
-const maxRequestSize = 16 << 20
+const (
+	maxRequestSize = 16 << 20
+	// patience is long, because the thread on which Envoy talks to its zone also works through its configuration.
+	patience = time.Minute
+)
 
 // The servers that share the port.
 const (
@@ -50,11 +55,11 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 		routes.Handle(pattern, handler)
 	}
 	requests := &http.Server{
-		Handler: http.MaxBytesHandler(routes, maxRequestSize), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: http.MaxBytesHandler(routes, maxRequestSize), ReadHeaderTimeout: patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}
-	branches := sniff.Split(listener, branchCount, s.classifier())
+	branches := sniff.Split(listener, branchCount, patience, s.classifier())
 	failure := func(err error) error {
 		if ctx.Err() != nil {
 			return nil
@@ -88,7 +93,9 @@ func (s *Server) classifier() sniff.Classifier {
 				err = secured.Handshake() //nolint:noctx // Split bounds it
 			}
 			if err != nil {
-				s.refuse(Caller{Address: conn.RemoteAddr().String()}, err)
+				if !isBreak(err) {
+					s.refuse(Caller{Address: conn.RemoteAddr().String()}, err)
+				}
 				return nil, 0, err
 			}
 			conn = secured
@@ -99,6 +106,12 @@ func (s *Server) classifier() sniff.Classifier {
 		}
 		return conn, httpBranch, err
 	}
+}
+
+// isBreak is true for a handshake that was cut off, which refuses nobody.
+func isBreak(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return errors.Is(err, io.EOF) || ok && (failed.Op == "read" || failed.Op == "write")
 }
 
 var errPlaintext = errors.New("it speaks plaintext, and the port takes only TLS; `kdsctl proxy bootstrap` prints a bootstrap for it")

@@ -21,10 +21,12 @@ const (
 	// A poll waits for news for half the timeout that it states, within these bounds.
 	shortestHold, longestHold = 500 * time.Millisecond, 25 * time.Second
 	// A name is given up when it is not polled again this long after an answer, or after a poll was cancelled.
-	answeredGrace, cancelledGrace = 10 * time.Second, 2 * time.Second
+	// Until then it holds up its type, and giving it up too soon costs only a new subscription.
+	answeredGrace, cancelledGrace = 5 * time.Second, 2 * time.Second
+	// sessionGrace is answeredGrace for clusters and listeners, with which the whole proxy is given up.
+	sessionGrace = 30 * time.Second
 
 	maxPollSize = 1 << 20
-	readTimeout = 30 * time.Second
 
 	silentRejection = "the proxy goes on polling with its old version; REST gives no reason, but Envoy's log does"
 )
@@ -110,7 +112,7 @@ func (all *sessions) servePoll(w http.ResponseWriter, r *http.Request, typ xdsTy
 
 func readPoll(w http.ResponseWriter, r *http.Request, typ xdsType) (*discoveryv3.DiscoveryRequest, error) {
 	// Both fail only on a closed connection. A deadline that stayed would cut the wait short.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxPollSize))
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
@@ -133,6 +135,9 @@ func (p poll) input() input { return input{typ: p.ref.Type, holdsUnnamed: p.vers
 // await returns what the poller lacks as soon as there is something, or nil when the hold is over.
 func (s *session) await(ctx context.Context, p poll) (*offer, error) {
 	all, grace := s.beginPoll(p), answeredGrace
+	if p.ref.Type.IsWildcard() {
+		grace = sessionGrace
+	}
 	defer func() { s.endPoll(all, grace) }()
 	over := time.After(p.hold)
 	for {

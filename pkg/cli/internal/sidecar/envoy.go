@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,6 +25,9 @@ const (
 	quietTime   = 500 * time.Millisecond
 	stopTimeout = 5 * time.Second
 )
+
+// notTrafficPattern matches the statistics of the admin port, and those that repeat a listener's for each thread.
+var notTrafficPattern = regexp.MustCompile(`^\w+\.admin\.\w+$|\.(worker_\d+|main_thread)\.\w+$`)
 
 // FindEnvoy returns the path of the given Envoy, or else of the one on PATH.
 func FindEnvoy(path string) (string, error) {
@@ -95,18 +99,29 @@ func (e *envoyProcess) isLive(ctx context.Context) bool {
 }
 
 // activity counts the open requests and TCP connections, and those there have been.
-func (e *envoyProcess) activity(ctx context.Context) (open, total uint64, err error) {
-	stats, err := e.call(ctx, http.MethodGet, `/stats?filter=^(cluster\.(tcp|http).*upstream|http\.(in|out)bound.*downstream)_rq_(active|total)$`)
+// It goes by no name, because those of an EnvoyConfig are the user's.
+func (e *envoyProcess) activity(ctx context.Context) (open, total int64, err error) {
+	stats, err := e.call(ctx, http.MethodGet, `/stats?usedonly&filter=^(listener|http|tcp)\..*\.downstream_(cx|rq)_(active|total)$`)
+	// A listener counts all its connections, and an idle one of HTTP is no reason to wait.
+	var tcp int64
 	for line := range strings.Lines(stats) {
 		name, digits, _ := strings.Cut(strings.TrimSpace(line), ": ")
-		value, _ := strconv.ParseUint(digits, 10, 64) // these stats are all counts
-		if strings.HasSuffix(name, "_active") {
+		value, _ := strconv.ParseInt(digits, 10, 64) // these stats are all counts
+		if notTrafficPattern.MatchString(name) {
+			continue
+		}
+		switch scope, _, _ := strings.Cut(name, "."); scope + name[strings.LastIndex(name, "."):] {
+		case "listener.downstream_cx_active":
+			tcp += value
+		case "http.downstream_cx_active":
+			tcp -= value
+		case "http.downstream_rq_active":
 			open += value
-		} else {
+		case "http.downstream_rq_total", "tcp.downstream_cx_total":
 			total += value
 		}
 	}
-	return open, total, err
+	return open + max(tcp, 0), total, err
 }
 
 // drain returns when Envoy has been idle for a moment, or after limit.
@@ -116,7 +131,7 @@ func (e *envoyProcess) drain(ctx context.Context, limit time.Duration, log *slog
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	lastBusy, lastTotal := time.Now(), uint64(0)
+	lastBusy, lastTotal := time.Now(), int64(0)
 	err := poll(ctx, func() (bool, error) {
 		open, total, err := e.activity(ctx)
 		if open > 0 || total != lastTotal {
