@@ -169,7 +169,7 @@ func checkIgnoredDataplaneFields(root field, dataplane *meshpb.Dataplane) {
 	}
 	if metrics := dataplane.GetMetrics(); metrics != nil {
 		checkMetricsBackend(root.at("metrics"), metrics)
-		root.at("metrics").ignored("their proxies show metrics only on Envoy's admin port")
+		root.at("metrics").ignored("it opens no port; use a MeshMetric")
 	}
 	if probes := dataplane.GetProbes(); probes != nil {
 		checkPort(root.at("probes").at("port"), probes.GetPort())

@@ -41,13 +41,13 @@ func warnOfIgnoredMeshFields(root field, mesh *meshpb.Mesh) {
 		root.at("networking").at("outbound").at("passthrough").unenforced("their proxies do not intercept or block other traffic")
 	}
 	if len(mesh.GetTracing().GetBackends()) > 0 {
-		root.at("tracing").ignored("their proxies send no traces")
+		root.at("tracing").ignored("it starts no tracing; use a MeshTrace")
 	}
 	if len(mesh.GetLogging().GetBackends()) > 0 {
-		root.at("logging").ignored("their proxies write no access logs")
+		root.at("logging").ignored("it starts no logging; use a MeshAccessLog")
 	}
 	if len(mesh.GetMetrics().GetBackends()) > 0 {
-		root.at("metrics").ignored("their proxies show metrics only on Envoy's admin port")
+		root.at("metrics").ignored("it opens no port; use a MeshMetric")
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+
+	"github.com/kds-mesh/kds/internal/logformat"
 )
 
 // MeshAccessLogType is the type of [MeshAccessLog].
@@ -76,7 +78,7 @@ func (p *MeshAccessLog) Destinations() []TargetRef { return targetsOf(p.To) }
 
 func meshAccessLogDescriptor() *Descriptor {
 	return policyDescriptor(MeshAccessLogType, "meshaccesslogs", "mal", func() Spec { return &MeshAccessLog{} }, checkMeshAccessLog).
-		withConditions().ignored("their proxies write no access logs")
+		withConditions().applied("they apply it to sidecars")
 }
 
 func checkMeshAccessLog(root field, r *Resource) {
@@ -95,6 +97,9 @@ func checkMeshAccessLog(root field, r *Resource) {
 	for i, rule := range policy.Rules {
 		checkClientsNamed(spec.at("rules").index(i).at("matches").leniently(), rule.Matches)
 		checkAccessLogging(spec.at("rules").index(i).at("default"), rule.Default)
+		if len(rule.Matches) > 0 && rule.Default.Backends != nil && len(rule.Default.Backends) == 0 {
+			spec.at("rules").index(i).at("default").at("backends").ignored("an empty list turns logging off only in a rule without matches")
+		}
 	}
 }
 
@@ -110,14 +115,16 @@ func (s LogSink) check(f field) {
 	)
 	switch {
 	case s.Type == "Tcp" && s.TCP != nil:
-		checkURL(f.at("tcp").at("address"), s.TCP.Address, "logs.example:5000")
+		checkURL(f.at("tcp").at("address"), s.TCP.Address, "logs.example:5000", 0)
 		checkLogFormat(f.at("tcp").at("format"), s.TCP.Format)
 	case s.Type == "File" && s.File != nil:
 		checkAbsolutePath(f.at("file").at("path"), s.File.Path)
 		checkLogFormat(f.at("file").at("format"), s.File.Format)
 	case s.Type == "OpenTelemetry" && s.OpenTelemetry != nil:
 		checkCollector(f.at("openTelemetry"), s.OpenTelemetry.Collector)
+		checkLogVariables(f.at("openTelemetry").at("body"), string(s.OpenTelemetry.Body))
 		for i, attribute := range s.OpenTelemetry.Attributes {
+			checkLogVariables(f.at("openTelemetry").at("attributes").index(i).at("value"), attribute.Value)
 			if !attributeNamePattern.MatchString(attribute.Key) || strings.HasPrefix(attribute.Key, "otel.") {
 				f.at("openTelemetry").at("attributes").index(i).at("key").invalidf(
 					"must be lower-case words joined by '.' or '_', and not start with \"otel.\"")
@@ -134,6 +141,9 @@ func checkLogFormat(f field, format *LogFormat) {
 		variant{"Plain", "plain", format.Plain != nil && *format.Plain != ""},
 		variant{"Json", "json", len(format.JSON) > 0},
 	)
+	if format.Plain != nil {
+		checkLogVariables(f.at("plain"), *format.Plain)
+	}
 	if format.Type != "Json" {
 		return
 	}
@@ -141,8 +151,15 @@ func checkLogFormat(f field, format *LogFormat) {
 		f := f.at("json").index(i)
 		checkRequired(f.at("key"), member.Key)
 		checkRequired(f.at("value"), member.Value)
+		checkLogVariables(f.at("value"), member.Value)
 		if !json.Valid([]byte(`{"` + member.Key + `":"` + member.Value + `"}`)) {
 			f.invalidf("goes into JSON as written, so quotes, backslashes and line breaks must be escaped")
 		}
+	}
+}
+
+func checkLogVariables(f field, format string) {
+	for _, mistake := range logformat.Mistakes(format) {
+		f.warnf("%s", mistake)
 	}
 }

@@ -88,12 +88,18 @@ func (*MeshMetric) Destinations() []TargetRef { return nil }
 func meshMetricDescriptor() *Descriptor {
 	check := func(root field, r *Resource) { checkTarget(root, r, false, ifSystem(r, KindMeshGateway)...) }
 	return policyDescriptor(MeshMetricType, "meshmetrics", "mm", func() Spec { return &MeshMetric{} }, check).
-		withConditions().ignored("their proxies show metrics only on Envoy's admin port")
+		withConditions().applied("they open its Prometheus ports on sidecars")
 }
 
 func (m MetricMatch) check(f field) {
 	if m.Type == "Regex" {
 		checkRegex(f.at("match"), m.Match)
+	}
+}
+
+func (a ApplicationMetrics) check(f field) {
+	if a.Address != "" {
+		checkHost(f.at("address").leniently(), a.Address)
 	}
 }
 
@@ -105,7 +111,14 @@ func (s MetricSink) check(f field) {
 	switch {
 	case s.Type == "Prometheus" && s.Prometheus != nil:
 		checkPort(f.at("prometheus").at("port"), s.Prometheus.Port)
+		if s.Prometheus.ClientID != "" {
+			f.at("prometheus").at("clientId").ignored("they offer Prometheus no service discovery, so any client may scrape the port")
+		}
+		if tls := s.Prometheus.TLS; tls != nil && tls.Mode == "ProvidedTLS" {
+			f.at("prometheus").at("tls").at("mode").ignored("their proxies have no certificate for ProvidedTLS, so the port stays closed")
+		}
 	case s.Type == "OpenTelemetry" && s.OpenTelemetry != nil:
+		f.at("openTelemetry").ignored("their proxies push no metrics; have the collector scrape a Prometheus backend")
 		endpoint := s.OpenTelemetry.Endpoint
 		if _, _, err := net.SplitHostPort(endpoint); err != nil && endpoint != "" {
 			f.at("openTelemetry").at("endpoint").invalidf("must be HOST:PORT")

@@ -49,12 +49,15 @@ func meshOpenTelemetryBackendDescriptor() *Descriptor {
 		NewSpec:   func() Spec { return &MeshOpenTelemetryBackend{} },
 		NewStatus: func() Spec { return &ConditionStatus{} },
 		check:     checkMeshOpenTelemetryBackend,
-		Inert:     Warning, Effect: "their proxies send nothing to a collector",
+		Effect:    "they send it the logs and spans of the policies that name it",
 	}
 }
 
 func checkMeshOpenTelemetryBackend(root field, r *Resource) {
 	backend, f := r.Spec.(*MeshOpenTelemetryBackend), root.at("spec").at("endpoint")
+	if backend.Env != nil && backend.Env.Mode != "Disabled" {
+		root.at("spec").at("env").ignored("their proxies read no OTEL_* variables, and use the endpoint alone")
+	}
 	if backend.Endpoint == nil {
 		return
 	}
@@ -78,5 +81,7 @@ func checkCollector(f field, collector Collector) {
 		checkAnySet(f.at("backendRef"), "labels", len(collector.BackendRef.Labels) > 0)
 	case strings.ContainsAny(collector.Endpoint, "/?#"):
 		f.at("endpoint").invalidf("must be HOST:PORT, not a URL")
+	default:
+		checkServer(f.at("endpoint"), collector.Endpoint, 4317)
 	}
 }

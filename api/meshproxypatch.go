@@ -93,7 +93,7 @@ func (*MeshProxyPatch) Destinations() []TargetRef { return nil }
 
 func meshProxyPatchDescriptor() *Descriptor {
 	return policyDescriptor(MeshProxyPatchType, "meshproxypatches", "mpp", func() Spec { return &MeshProxyPatch{} }, checkMeshProxyPatch).
-		ignored("their proxies get their Envoy configuration unpatched")
+		applied("they apply it to sidecars")
 }
 
 // A patch can give a listener or a cluster its own TLS key.

@@ -1,10 +1,71 @@
 package api
 
-import "go.yaml.in/yaml/v3"
+import (
+	"strings"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kds-mesh/kds/internal/envoyproto"
+)
 
 func checkMeshProxyPatch(root field, r *Resource) {
 	checkWholeProxyTarget(root, r)
 	checkAnySet(root.at("spec").at("default"), "appendModifications", len(r.Spec.(*MeshProxyPatch).Default.AppendModifications) > 0)
+	var removesFilters bool
+	for i, patch := range r.Spec.(*MeshProxyPatch).Default.AppendModifications {
+		f := root.at("spec").at("default").at("appendModifications").index(i)
+		if r.Source.Peer != "" {
+			f = f.leniently() // Kuma skips fields that it does not know
+		}
+		kind, operation, content, message := patch.parts()
+		if content.Value != nil && isYAMLObject(*content.Value) {
+			checkPatchValue(f.at(kind).at("value"), *content.Value, message, strings.HasPrefix(operation, "Add"))
+		}
+		removesFilters = removesFilters || operation == "Remove" && strings.HasSuffix(kind, "Filter")
+		if operation == "AddLast" && !removesFilters {
+			f.at(kind).at("operation").warnf("puts the filter after the one that ends the chain, which Envoy rejects; use AddBefore")
+		}
+	}
+}
+
+// parts returns the name of the field that is set, what is in it, and an empty message of its kind.
+func (p ProxyPatch) parts() (kind, operation string, content PatchContent, message proto.Message) {
+	switch {
+	case p.Cluster != nil:
+		return "cluster", p.Cluster.Operation, p.Cluster.PatchContent, &clusterv3.Cluster{}
+	case p.Listener != nil:
+		return "listener", p.Listener.Operation, p.Listener.PatchContent, &listenerv3.Listener{}
+	case p.NetworkFilter != nil:
+		return "networkFilter", p.NetworkFilter.Operation, p.NetworkFilter.PatchContent, &listenerv3.Filter{}
+	case p.HTTPFilter != nil:
+		return "httpFilter", p.HTTPFilter.Operation, p.HTTPFilter.PatchContent, &hcmv3.HttpFilter{}
+	case p.VirtualHost != nil:
+		return "virtualHost", p.VirtualHost.Operation, p.VirtualHost.PatchContent, &routev3.VirtualHost{}
+	default:
+		return "", "", PatchContent{}, nil
+	}
+}
+
+// checkPatchValue holds a value against Envoy's schema and, if it is whole, against Envoy's rules, which Kuma does not check.
+func checkPatchValue(f field, value string, message proto.Message, isWhole bool) {
+	problems := envoyproto.Parse([]byte(value), message)
+	if isWhole && problems.Err() == nil {
+		for _, p := range envoyproto.Validate(message) {
+			f.warnf("%v, so a proxy that this matches keeps the configuration that it has", p)
+		}
+	}
+	for _, p := range problems {
+		if p.Warning {
+			f.warnf("%v", p)
+		} else {
+			f.invalidf("%v", p)
+		}
+	}
 }
 
 func (p ProxyPatch) check(f field) {

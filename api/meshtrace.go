@@ -3,6 +3,7 @@ package api
 import (
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 // MeshTraceType is the type of [MeshTrace].
@@ -77,7 +78,7 @@ func (*MeshTrace) Destinations() []TargetRef { return nil }
 
 func meshTraceDescriptor() *Descriptor {
 	return policyDescriptor(MeshTraceType, "meshtraces", "mtr", func() Spec { return &MeshTrace{} }, checkMeshTrace).
-		withConditions().ignored("their proxies send no traces")
+		withConditions().applied("they apply it to the HTTP listeners of sidecars")
 }
 
 func checkMeshTrace(root field, r *Resource) {
@@ -97,7 +98,7 @@ func (s TraceSink) check(f field) {
 	)
 	switch {
 	case s.Type == "Zipkin" && s.Zipkin != nil:
-		checkURL(f.at("zipkin").at("url"), s.Zipkin.URL, "http://zipkin.example:9411/api/v2/spans")
+		checkURL(f.at("zipkin").at("url"), s.Zipkin.URL, "http://zipkin.example:9411/api/v2/spans", 80)
 	case s.Type == "Datadog" && s.Datadog != nil && !isBareHTTPAddress(s.Datadog.URL):
 		f.at("datadog").at("url").invalidf("must be http://HOST:PORT and no more")
 	case s.Type == "OpenTelemetry" && s.OpenTelemetry != nil:
@@ -117,5 +118,11 @@ func isBareHTTPAddress(text string) bool {
 func (t SpanTag) check(f field) {
 	if (t.Literal == nil) == (t.Header == nil) {
 		f.invalidf("needs either literal or header")
+	}
+	if t.Literal != nil && *t.Literal == "" {
+		f.at("literal").ignored("Envoy sets no tag whose value is empty")
+	}
+	if t.Header != nil {
+		HeaderName(strings.ToLower(strings.TrimPrefix(t.Header.Name, ":"))).check(f.at("header").at("name").leniently())
 	}
 }

@@ -36,7 +36,7 @@ var _ = Describe("secrets in a spec", func() {
 		Entry("a client key in a Secret", api.MeshExternalServiceType, client(`inline: eA==`, `secret: k`), false),
 		Entry("an issuer's inline key", api.MeshIdentityType, issuer(`type: InsecureInline, insecureInline: {value: k}`), true),
 		Entry("an issuer's key in a variable", api.MeshIdentityType, issuer(`type: EnvVar, envVar: {name: K}`), false),
-		Entry("a key in a patch", api.MeshProxyPatchType, patch(`private_key: {inline_bytes: eA==}`), true),
+		Entry("a key in a patch", api.MeshProxyPatchType, patch(`metadata: {filter_metadata: {tls: {private_key: {inline_bytes: eA==}}}}`), true),
 		Entry("a plain patch", api.MeshProxyPatchType, patch(`name: a`), false),
 		Entry("a type without room for one", api.WorkloadType, ``, false),
 	)

@@ -121,7 +121,7 @@ func checkRef(f field, ref TargetRef, kinds ...Kind) {
 		f.at("proxyTypes").invalidf("must not be empty; leave it out to select every proxy")
 	}
 	if ref.Kind == KindMeshGateway {
-		f.at("kind").ignored("they serve no " + string(ref.Kind))
+		f.at("kind").ignored("they serve no MeshGateway")
 	}
 }
 

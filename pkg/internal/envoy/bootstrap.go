@@ -75,6 +75,10 @@ func (b Bootstrap) JSON() ([]byte, error) {
 	if err := b.addSources(message); err != nil {
 		return nil, err
 	}
+	if b.Admin.IsValid() {
+		message.StaticResources = cmp.Or(message.StaticResources, &bootstrapv3.Bootstrap_StaticResources{})
+		message.StaticResources.Clusters = append(message.StaticResources.Clusters, adminCluster(b.Admin))
+	}
 	if b.KumaDP != nil {
 		if err := b.KumaDP.addTo(message); err != nil {
 			return nil, err

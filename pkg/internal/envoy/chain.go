@@ -7,6 +7,8 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+const connectionManagerFilter = "envoy.filters.network.http_connection_manager"
+
 // chain is what one filter chain does with its connections.
 type chain struct {
 	plain.Handler
@@ -33,7 +35,7 @@ func (m *Messages) filters(c chain) []*listenerv3.Filter {
 		if c.secured {
 			filters = append(filters, m.noteServerName())
 		}
-		return append(filters, m.filter("envoy.filters.network.http_connection_manager", m.connectionManager(c)))
+		return append(filters, m.filter(connectionManagerFilter, m.connectionManager(c)))
 	case c.Access == nil:
 	case c.secured:
 		filters = append(filters, m.connectionAccess(c.statPrefix, *c.Access))

@@ -31,6 +31,7 @@ func (m *Messages) cluster(c plain.Cluster) *clusterv3.Cluster {
 		EdsClusterConfig:     &clusterv3.Cluster_EdsClusterConfig{EdsConfig: fromADS()},
 		ConnectTimeout:       durationpb.New(max(c.ConnectTimeout, time.Millisecond)),
 	}
+	message.AltStatName = statName(message.GetName())
 	if c.Destination.Kind == plain.Host {
 		host, port := c.Destination.HostPort()
 		message.ClusterDiscoveryType, message.EdsClusterConfig = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STRICT_DNS}, nil

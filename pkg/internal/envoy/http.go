@@ -26,6 +26,8 @@ func (m *Messages) connectionManager(c chain) *hcmv3.HttpConnectionManager {
 		// The caller closes idle connections: if both ends did, they would race with a request.
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(0)},
 		RequestHeadersTimeout:     durationpb.New(c.HTTP.RequestHeadersTimeout),
+		AccessLog:                 m.accessLogs(c),
+		Tracing:                   m.tracer(c.Tracing),
 	}
 	if c.secured && !c.leavesMesh {
 		// The application learns who called. Every other chain strips the header.
@@ -76,6 +78,7 @@ func (m *Messages) addRoutes(c chain) {
 			host.Routes = append(host.Routes, route)
 		}
 	}
+	traceRoutes(host.Routes, c.Tracing)
 	m.Routes = append(m.Routes, &routev3.RouteConfiguration{Name: c.routes, VirtualHosts: []*routev3.VirtualHost{host}})
 }
 

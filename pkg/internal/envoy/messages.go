@@ -26,6 +26,7 @@ type Messages struct {
 	Endpoints []*endpointv3.ClusterLoadAssignment
 	Secrets   []*tlsv3.Secret
 
+	patched []PatchOutcome
 	// err gathers what could not be spelled, so that each step need not return it.
 	err error
 }
@@ -42,6 +43,8 @@ func spell(proxy *plain.Proxy) *Messages {
 	for _, l := range proxy.Listeners {
 		m.Listeners = append(m.Listeners, m.listener(l))
 	}
+	m.addMetrics(proxy.Metrics)
+	m.patch(proxy)
 	m.moveFiltersToExtensions()
 	m.addZoneListener(proxy.Zone)
 	m.addEnvoyConfigs(proxy)

@@ -8,6 +8,7 @@ import (
 
 func (m *Messages) tcpProxy(c chain) *tcpproxyv3.TcpProxy {
 	proxy := &tcpproxyv3.TcpProxy{StatPrefix: c.statPrefix, IdleTimeout: durationpb.New(c.TCP.IdleTimeout), HashPolicy: connectionHash(c.TCP.Hash)}
+	proxy.AccessLog = m.accessLogs(c)
 	if c.TCP.ConnectAttempts > 0 {
 		proxy.MaxConnectAttempts = wrapperspb.UInt32(c.TCP.ConnectAttempts)
 	}

@@ -18,6 +18,8 @@ type Proxy struct {
 	// Secrets and Identities are all that it may get over SDS.
 	Secrets    []Secret   `json:"secrets,omitempty"`
 	Identities []Identity `json:"identities,omitempty"`
+	Metrics    *Metrics   `json:"metrics,omitempty"`
+	Patches    *Patches   `json:"patches,omitempty"`
 	// EnvoyConfigs are served beside the rest.
 	EnvoyConfigs []EnvoyConfig `json:"envoyConfigs,omitempty"`
 	// Problems says what was asked for and is left out, and why.
@@ -40,9 +42,11 @@ type Handler struct {
 	// Access is nil to let everyone in.
 	Access *Access `json:"access,omitempty"`
 	// Connections is set on an inbound, limited or not.
-	Connections *Rate      `json:"connections,omitempty"`
-	TCP         *TCPProxy  `json:"tcp,omitempty"`
-	HTTP        *HTTPProxy `json:"http,omitempty"`
+	Connections *Rate       `json:"connections,omitempty"`
+	TCP         *TCPProxy   `json:"tcp,omitempty"`
+	HTTP        *HTTPProxy  `json:"http,omitempty"`
+	Logs        []AccessLog `json:"logs,omitempty"`
+	Tracing     *Tracing    `json:"tracing,omitempty"`
 }
 
 // TCPProxy passes the bytes of each connection to one of its backends.

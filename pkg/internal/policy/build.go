@@ -34,6 +34,8 @@ func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
 	}
 	if key.Type == api.DataplaneType {
 		b.buildSidecar()
+		b.addMetrics()
+		b.addPatches()
 		b.addEnvoyConfigs()
 	} else {
 		b.buildZoneProxy()

@@ -20,6 +20,9 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+// systemTrust names the secret with the public roots.
+const systemTrust = "external:system-trust"
+
 // origination is the TLS that a proxy opens towards an external service. It is zero for plaintext.
 type origination struct {
 	tls     *plain.TLS
@@ -45,7 +48,7 @@ func (b *builder) origination(external *api.Resource) (origination, error) {
 			return origination{}, fmt.Errorf("tls.verification.caCert: %w", err)
 		}
 		if o.tls.Trust = prefix + ":trust"; verification.CACert == nil {
-			o.tls.Trust = "external:system-trust"
+			o.tls.Trust = systemTrust
 		}
 		o.secrets = append(o.secrets, plain.Secret{Name: o.tls.Trust, Roots: roots})
 	}

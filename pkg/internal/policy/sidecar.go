@@ -58,6 +58,7 @@ func (b *builder) addInbound(networking *meshpb.Networking, inbound *meshpb.Inbo
 		b.timeRequests(&listener, inbound)
 		b.injectFaults(&listener, inbound)
 	}
+	listener.Logs, listener.Tracing = b.inboundLogs(&listener, inbound), b.tracing(&listener)
 	b.result.Listeners = append(b.result.Listeners, listener)
 	return nil
 }
@@ -80,6 +81,7 @@ func (b *builder) addOutbound(outbound *meshpb.Outbound) error {
 	} else {
 		listener.Handler = b.sharedHandler(called)
 	}
+	listener.Logs, listener.Tracing = b.outboundLogs(&listener, called), b.tracing(&listener)
 	b.result.Listeners = append(b.result.Listeners, listener)
 	return nil
 }

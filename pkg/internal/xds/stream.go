@@ -220,6 +220,7 @@ func (s *stream) rebuild(catalog *catalog) {
 		s.status.Problems = []string{"there is no " + string(s.key.Type) + " of this name, so the proxy keeps what it has"}
 		return
 	}
+	proxy.Problems = append(proxy.Problems, envoy.UnmatchedPatches(proxy)...)
 	s.logNewProblems(proxy.Problems)
 	s.status.Problems, s.identities = proxy.Problems, proxy.Identities
 	config, err := catalog.encoder.Config(proxy)

@@ -1,5 +1,6 @@
 - "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
   name: http2:app:127.0.0.1:8080
+  altStatName: http2:app:127_0_0_1:8080
   type: EDS
   edsClusterConfig:
     edsConfig:

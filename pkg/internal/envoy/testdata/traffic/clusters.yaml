@@ -42,6 +42,7 @@
   ignoreHealthOnHostRemoval: true
 - "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
   name: http:app:10.0.0.1:8080
+  altStatName: http:app:10_0_0_1:8080
   type: EDS
   edsClusterConfig:
     edsConfig:

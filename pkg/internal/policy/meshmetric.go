@@ -1,0 +1,101 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/identity"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+)
+
+// addMetrics opens a port for each Prometheus backend of the merged MeshMetric.
+func (b *builder) addMetrics() {
+	settings := merged(inboundEntries(b, nil, func(p *api.MeshMetric) []api.Metrics { return []api.Metrics{p.Default} }))
+	address := b.proxy.Spec.(*meshpb.Dataplane).GetNetworking().GetAddress()
+	var metrics plain.Metrics
+	for _, sink := range settings.Backends {
+		if sink.Type != "Prometheus" {
+			continue
+		}
+		if err := b.addMetricsPort(&metrics, address, *sink.Prometheus); err != nil {
+			b.problemf("a MeshMetric's port %d stays closed: %v", sink.Prometheus.Port, err)
+		}
+	}
+	if len(metrics.Ports) == 0 {
+		return
+	}
+	sidecar := cmp.Or(settings.Sidecar, &api.ProxyMetrics{})
+	filter := cmp.Or(sidecar.Profiles, &api.MetricFilter{})
+	metrics.IncludeUnused = valueOr(sidecar.IncludeUnused, false)
+	metrics.Profile, metrics.Exclude, metrics.Include = widestProfile(filter.AppendProfiles), filter.Exclude, filter.Include
+	for _, application := range settings.Applications {
+		metrics.Applications = append(metrics.Applications, plain.Collector{
+			Wire: plain.OverHTTP, Host: cmp.Or(application.Address, address), Port: uint16(application.Port), Path: metricsPath(application.Path),
+		})
+	}
+	b.result.Metrics = &metrics
+}
+
+func metricsPath(path *string) string {
+	return "/" + strings.TrimPrefix(valueOr(path, "/metrics"), "/")
+}
+
+// addMetricsPort never falls back to plaintext.
+func (b *builder) addMetricsPort(metrics *plain.Metrics, ip string, sink api.PrometheusSink) error {
+	address, err := socket(ip, sink.Port)
+	if err != nil {
+		return err
+	}
+	port := plain.MetricsPort{Address: address, Paths: []string{metricsPath(sink.Path)}}
+	switch mode := cmp.Or(sink.TLS, &api.ScrapeTLS{}).Mode; {
+	case b.isBound(address):
+		return fmt.Errorf("%s is taken", address)
+	case mode == "ProvidedTLS":
+		return errors.New("the proxy has no certificate for the mode ProvidedTLS")
+	case mode == "ActiveMTLSBackend" && b.tlsTerms(b.proxy.Mesh).Stage == identity.Off:
+		return errors.New("the mode ActiveMTLSBackend needs mTLS in the mesh")
+	case mode == "ActiveMTLSBackend":
+		port.TLS = new(b.meshTLS(b.proxy.Mesh, b.dataplaneURIs(), false))
+	}
+	switch i := slices.IndexFunc(metrics.Ports, func(p plain.MetricsPort) bool { return p.Address == address }); {
+	case i < 0:
+		metrics.Ports = append(metrics.Ports, port)
+	case (metrics.Ports[i].TLS == nil) != (port.TLS == nil):
+		return errors.New("an earlier backend has it in another TLS mode")
+	default:
+		metrics.Ports[i].Paths = append(metrics.Ports[i].Paths, port.Paths...)
+	}
+	return nil
+}
+
+func widestProfile(profiles []api.MetricProfile) []api.MetricMatch {
+	switch {
+	case slices.Contains(profiles, api.MetricProfile{Name: "All"}):
+		return []api.MetricMatch{{Type: "Prefix"}}
+	case slices.Contains(profiles, api.MetricProfile{Name: "Basic"}), len(profiles) == 0:
+		return basicProfile()
+	default:
+		return nil
+	}
+}
+
+// basicProfile keeps the metrics that Kuma's profile of this name does, which its dashboards read.
+func basicProfile() []api.MetricMatch {
+	var matches []api.MetricMatch
+	add := func(matchType, words string) {
+		for word := range strings.FieldsSeq(words) {
+			matches = append(matches, api.MetricMatch{Type: matchType, Match: word})
+		}
+	}
+	add("Contains", `_rq bytes cancelled circuit_breakers cx_active cx_connect cx_count cx_destroy cx_length_ms cx_total
+		days_until_first_cert_expiring denied eject error fail health_check lb_healthy_panic max_duration_reached no_cluster
+		no_filter_chain no_route overflow rbac reset rq_time ssl_context_update_by_sds ssl_handshake timeout`)
+	add("Prefix", "envoy_control_plane envoy_dns_cares envoy_dns_filter envoy_server")
+	add("Exact", "envoy_cluster_membership_degraded envoy_cluster_membership_healthy envoy_cluster_membership_total")
+	return matches
+}
