@@ -1,5 +1,5 @@
 // Command typetable rewrites the tables of the Markdown page that it is given,
-// from the descriptors of package api.
+// from the descriptors of package api and from its source, in whose folder it runs.
 package main
 
 import (
@@ -26,12 +26,15 @@ func rewrite(path string) error {
 	if err != nil {
 		return err
 	}
-	page, err := fill(string(old), "types", typeTable())
-	if err == nil {
-		page, err = fill(page, "retired", retiredTable())
-	}
+	fields, err := fieldTable(".")
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return err
+	}
+	page := string(old)
+	for name, table := range map[string]string{"types": typeTable(), "fields": fields, "retired": retiredTable()} {
+		if page, err = fill(page, name, table); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
 	}
 	return os.WriteFile(path, []byte(page), 0o644)
 }
