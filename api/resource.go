@@ -79,6 +79,9 @@ type Resource struct {
 	Version           Revision
 	Created, Modified time.Time
 
+	// Unresolved is worked out for each answer of the REST API. It is neither stored nor synced.
+	Unresolved []Unresolved
+
 	foreign *foreignSpec
 }
 

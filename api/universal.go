@@ -22,6 +22,7 @@ type universal struct {
 	Labels           map[string]string `json:"labels,omitempty"`
 	Spec             json.RawMessage   `json:"spec,omitempty"`
 	Status           json.RawMessage   `json:"status,omitempty"`
+	Unresolved       []Unresolved      `json:"unresolved,omitempty"`
 }
 
 // MarshalSpec returns a spec or status as compact JSON.
@@ -43,6 +44,7 @@ func MarshalSpec(spec Spec) ([]byte, error) {
 // stored resource also gets its times and its identifier.
 func (d *Descriptor) Marshal(r *Resource) ([]byte, error) {
 	form := universal{Type: r.Type, Mesh: r.Mesh, Name: r.Name, CreationTime: r.Created, ModificationTime: r.Modified, Labels: r.Labels}
+	form.Unresolved = r.Unresolved
 	if r.Version != 0 && d.ShortName != "" {
 		form.KRI = strings.Join([]string{"kri", d.ShortName, r.Mesh, r.Zone(), r.Namespace(), r.DisplayName(), ""}, "_")
 	}
@@ -83,7 +85,7 @@ func (t *Types) Unmarshal(data []byte) (*Resource, error) {
 	r := &Resource{
 		Key:    Key{Type: form.Type, Mesh: form.Mesh, Name: form.Name},
 		Labels: form.Labels, Spec: d.NewSpec(),
-		Created: form.CreationTime, Modified: form.ModificationTime,
+		Created: form.CreationTime, Modified: form.ModificationTime, Unresolved: form.Unresolved,
 	}
 	if message, ok := r.Spec.(proto.Message); ok {
 		return r, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, message)

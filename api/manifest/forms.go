@@ -58,6 +58,7 @@ func documentShape(d *api.Descriptor, f form) *shape.Shape {
 			shape.Field{Name: "creationTime", Shape: &shape.Shape{Kind: shape.Timestamp}},
 			shape.Field{Name: "modificationTime", Shape: &shape.Shape{Kind: shape.Timestamp}},
 			shape.Field{Name: "kri", Shape: text()},
+			shape.Field{Name: "unresolved", Shape: &shape.Shape{Kind: shape.List, Element: shape.Of(reflect.ValueOf(&api.Unresolved{}))}},
 		)
 		if d.Type == api.MeshServiceType || d.Type == api.MeshExternalServiceType || d.Type == api.MeshMultiZoneServiceType {
 			// Kuma computes it for each answer, so it is in whatever kumactl prints.
@@ -127,7 +128,7 @@ func (r *Reader) decode(d *api.Descriptor, f form, conforming []byte) (*api.Reso
 	if f == universalForm {
 		resource, err := r.types.Unmarshal(conforming)
 		if err == nil {
-			resource.Created, resource.Modified = time.Time{}, time.Time{}
+			resource.Created, resource.Modified, resource.Unresolved = time.Time{}, time.Time{}, nil
 		}
 		return resource, nil, err
 	}

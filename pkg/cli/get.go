@@ -111,12 +111,21 @@ func (c *ctl) getCommand() *cobra.Command {
 			note(cmd, "no resources found")
 			return nil
 		case out.value == "table":
+			defer noteUnresolved(cmd, resources)
 			return resourceTable(resources).write(cmd.OutOrStdout())
 		default:
 			return c.writeResources(cmd, out.value, resources, byName && len(resources) == 1)
 		}
 	})
 	return cmd
+}
+
+func noteUnresolved(cmd *cobra.Command, resources []*api.Resource) {
+	for _, r := range resources {
+		for _, unresolved := range r.Unresolved {
+			note(cmd, "unresolved: %s: %s: %s", api.Key{Type: r.Type, Mesh: r.Mesh, Name: writtenName(r)}, unresolved.Field, unresolved.Reason)
+		}
+	}
 }
 
 func resourceTable(resources []*api.Resource) *table {

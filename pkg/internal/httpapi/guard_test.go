@@ -83,7 +83,8 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 	BeforeAll(func(ctx SpecContext) {
 		s, log := memory.New(api.NewTypes()), slog.New(slog.DiscardHandler)
 		auditFile = filepath.Join(GinkgoT().TempDir(), "audit.log")
-		config = httpapi.Config{Store: s, Writer: &writes.Writer{Store: s, AllowUnenforced: true}, TrustLoopback: true, Metrics: prometheus.NewRegistry(), Logger: log}
+		config = httpapi.Config{
+			Role: zoneRole{}, Store: s, Writer: &writes.Writer{Store: s, AllowUnenforced: true}, TrustLoopback: true, Metrics: prometheus.NewRegistry(), Logger: log}
 		var err error
 		config.Keyring, err = auth.OpenKeyring(ctx, s)
 		Expect(err).NotTo(HaveOccurred())
@@ -243,3 +244,8 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Expect(string(after)).NotTo(Or(ContainSubstring("aHVudGVyMg"), ContainSubstring("hunter2"), ContainSubstring("eyJ")))
 	})
 })
+
+// zoneRole answers only what the routes of resources ask.
+type zoneRole struct{ httpapi.Role }
+
+func (zoneRole) Process() rest.Process { return rest.Process{Mode: api.OriginZone} }

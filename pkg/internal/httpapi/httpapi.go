@@ -19,6 +19,7 @@ import (
 	"github.com/kds-mesh/kds/internal/buildinfo"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/references"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/store"
 )
@@ -61,9 +62,10 @@ type Config struct {
 
 type server struct {
 	Config
-	types *api.Types
-	mux   *http.ServeMux
-	huma  huma.API
+	types      *api.Types
+	mux        *http.ServeMux
+	huma       huma.API
+	references *references.Checker
 	// access holds what each pattern of mux needs. A pattern that is not in it takes an admin.
 	access map[string]access
 }
@@ -71,6 +73,7 @@ type server struct {
 // New returns the API's handler.
 func New(config Config) (http.Handler, error) {
 	s := &server{Config: config, types: config.Store.Snapshot().Types(), mux: http.NewServeMux(), access: map[string]access{}}
+	s.references = references.NewChecker(config.Store)
 	description := huma.DefaultConfig("kds", buildinfo.Version())
 	// The documentation page would load scripts from elsewhere, and the hooks add a field to every body.
 	description.DocsPath, description.SchemasPath, description.CreateHooks = "", "", nil

@@ -57,6 +57,10 @@ func (s *server) show(ctx context.Context, d *api.Descriptor, r *api.Resource) *
 	if d.Insight {
 		return s.Role.CurrentInsight(r)
 	}
+	if unresolved := s.references.Unresolved(r.Key, s.Role.Process().Mode); unresolved != nil {
+		r = r.Clone()
+		r.Unresolved = unresolved
+	}
 	return r
 }
 

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"iter"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
@@ -79,9 +82,32 @@ func (s *server) write(ctx context.Context, method string, body *manifest.Reader
 		for _, warning := range result.Warnings {
 			warnings[result.Key] = append(warnings[result.Key], rest.Violation{Field: warning.Field, Reason: warning.Reason})
 		}
+		warnings[result.Key] = s.withUnresolved(result.Key, warnings[result.Key])
 		applied.Results = append(applied.Results, rest.Result{Key: result.Key, Outcome: string(result.Outcome), Warnings: warnings[result.Key]})
 	}
 	return applied, nil
+}
+
+// withUnresolved adds to a write's warnings the references that lead nowhere, unless one is about them already.
+func (s *server) withUnresolved(key api.Key, warnings []rest.Violation) []rest.Violation {
+	// A global that has yet to hear of any proxy would warn of everything.
+	here := s.Role.Process().Mode
+	if here == api.OriginGlobal && !hasAny(s.Store.Snapshot().List(api.DataplaneType, key.Mesh)) {
+		return warnings
+	}
+	for _, unresolved := range s.references.Unresolved(key, here) {
+		if !slices.ContainsFunc(warnings, func(v rest.Violation) bool { return strings.HasPrefix(v.Field+".", unresolved.Field+".") }) {
+			warnings = append(warnings, rest.Violation{Field: unresolved.Field, Reason: unresolved.Reason})
+		}
+	}
+	return warnings
+}
+
+func hasAny(resources iter.Seq[*api.Resource]) bool {
+	for range resources {
+		return true
+	}
+	return false
 }
 
 // record audits the outcome of a write, and returns its error as an answer.
