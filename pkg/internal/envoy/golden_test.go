@@ -16,6 +16,7 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"github.com/goccy/go-yaml"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -95,18 +96,23 @@ func expectGolden(path string, jsonText []byte) {
 // expectEnvoyTakes makes the resources static, which is the form that Envoy can validate without a server.
 func expectEnvoyTakes(config *envoy.Config) {
 	GinkgoHelper()
-	static := &bootstrapv3.Bootstrap_StaticResources{}
+	static := &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{{Name: envoy.AdminCluster}}}
 	for _, resource := range config[envoyproto.Cluster] {
 		static.Clusters = append(static.Clusters, inlined(config, resource).(*clusterv3.Cluster))
 	}
 	for _, resource := range config[envoyproto.Listener] {
 		static.Listeners = append(static.Listeners, inlined(config, resource).(*listenerv3.Listener))
 	}
+	for _, resource := range config[envoyproto.Secret] {
+		static.Secrets = append(static.Secrets, inlined(config, resource).(*tlsv3.Secret))
+	}
 	program, err := exec.Command("../../../tools/find-envoy.sh").Output()
 	Expect(err).NotTo(HaveOccurred())
-	bootstrap := protojson.Format(&bootstrapv3.Bootstrap{StaticResources: static})
-	output, err := exec.Command(strings.TrimSpace(string(program)), "--mode", "validate", "--config-yaml", bootstrap).CombinedOutput()
-	Expect(err).NotTo(HaveOccurred(), "%s", output)
+	bootstrap := protojson.Format(&bootstrapv3.Bootstrap{Node: &corev3.Node{Id: "web", Cluster: "default"}, StaticResources: static})
+	path := filepath.Join(GinkgoT().TempDir(), "envoy.json")
+	Expect(os.WriteFile(path, []byte(bootstrap), 0o600)).To(Succeed())
+	output, err := exec.Command(strings.TrimSpace(string(program)), "--mode", "validate", "--log-level", "error", "-c", path).CombinedOutput()
+	Expect(err == nil).To(BeTrueBecause("Envoy takes it, but it says %v: %.2000s", err, output))
 }
 
 // inlined returns a resource with the routes and filters that it would subscribe to put in place.
@@ -123,6 +129,8 @@ func inlined(config *envoy.Config, resource *envoy.Resource) proto.Message {
 		case *hcmv3.HttpConnectionManager:
 			routes := inlined(config, config[envoyproto.Route][m.GetRds().GetRouteConfigName()])
 			m.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes.(*routev3.RouteConfiguration)}
+		case *tlsv3.SdsSecretConfig:
+			m.SdsConfig = nil
 		case *clusterv3.Cluster:
 			if source != nil {
 				m.ClusterDiscoveryType, m.EdsClusterConfig = nil, nil
