@@ -203,6 +203,21 @@ var _ = Describe("external services", Ordered, func() {
 			web.finish(load)
 		})
 
+		It("leave the egress when mTLS goes off and return when it comes on, with no failed request", func() {
+			load = testbed.StartHTTPLoad(web.ports["secured"], false)
+			relayed := func() float64 {
+				before := egress.Stat(`http.external_a_secured.downstream_rq_total`)
+				load.AwaitAnswers(answers["secured"], 10)
+				return egress.Stat(`http.external_a_secured.downstream_rq_total`) - before
+			}
+			global.Apply(mesh("a"))
+			Eventually(func() string { return egress.Page("/config_dump") }).ShouldNot(ContainSubstring(".secured.443.a.mes"))
+			Expect(relayed()).To(BeZero())
+			global.Apply(mesh("a", mutualTLS))
+			Eventually(relayed).Should(BeNumerically(">", 0))
+			web.finish(load)
+		})
+
 		It("get no key of the mesh into a proxy", func() {
 			var ca credential
 			for _, r := range global.List(api.SecretType) {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -140,6 +141,14 @@ var _ = Describe("a zone's ingress", Ordered, func() {
 		global.Apply(routeOf("shop", `{kind: MeshService, labels: {kuma.io/display-name: later}, port: 80}`))
 		west.Apply(meshService("a", "later", "kuma.io/service: next"))
 		load.AwaitAnswers("next", 50)
+
+		By("a new port of a service that is already available")
+		global.Apply(routeOf("shop", `{kind: MeshService, labels: {kuma.io/display-name: first}, port: 81}`))
+		load.AwaitAnswers("shop-v1", 10)
+		west.Apply(strings.Replace(meshService("a", "first", "kuma.io/service: api, version: v1"), "ports: [", "ports: [{port: 81, targetPort: http, appProtocol: http}, ", 1))
+		load.AwaitAnswers("v1", 50)
+		global.Apply(routeOf("shop", `{kind: MeshService, labels: {kuma.io/display-name: later}, port: 80}`))
+		load.AwaitAnswers("next", 20)
 
 		By("a new multi-zone service, which reaches the caller and the ingress at once")
 		global.Apply(multiZoneService("a", "first"), routeOf("shop", `{kind: MeshMultiZoneService, name: first, port: 80}`))
