@@ -26,7 +26,9 @@ var _ = Describe("who is behind a revision, asked of the global", Ordered, func(
 		east.Apply(caller("never-started"))
 	})
 	behind := func(revision api.Revision, timeout time.Duration) func() ([]rest.Proxy, error) {
-		return func() ([]rest.Proxy, error) { return global.Client.ProxiesBehind(context.Background(), revision, timeout) }
+		return func() ([]rest.Proxy, error) {
+			return global.Client.ProxiesBehind(context.Background(), revision, timeout)
+		}
 	}
 	only := func(name string, state rest.State) OmegaMatcher {
 		return ConsistOf(And(HaveField("Zone", "east"), HaveField("Name", name), HaveField("State", state)))

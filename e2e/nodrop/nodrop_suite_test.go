@@ -120,7 +120,9 @@ func (w *world) awaitAnswers(backend string) {
 	for _, load := range w.loads {
 		load.AwaitAnswers(backend, 5)
 	}
-	w.loads["tcp"].AwaitAnswers("kept", 2)
+	if load := w.loads["tcp"]; load != nil {
+		load.AwaitAnswers("kept", 2)
+	}
 }
 
 // stat sums over all Envoys that run.
