@@ -67,4 +67,21 @@ var _ = Describe("a change that Envoy rejects", func() {
 			w.expectNoFailure("v2")
 		})
 	})
+
+	It("does not keep `proxy run` from starting the proxy again", func() {
+		zone, port := bed.Zone("east"), bed.Port()
+		zone.Apply(mesh("", ""))
+		file := testbed.File("web.yaml", fmt.Sprintf(`{type: Dataplane, mesh: shop, name: web, networking: {address: 127.0.0.1,
+			inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: web}}]}}`, port, testbed.StartTCPBackend("web")))
+		proxy := bed.Start("kdsctl", nil, "--api", zone.URL, "proxy", "run", "-f", file)
+		Eventually(proxy.Log).Should(ContainSubstring("the proxy is ready"))
+		zone.Apply(inShop(rejectedCluster))
+		Eventually(zone.Proxy("web")).Should(HaveField("State", rest.Rejected))
+		Expect(proxy.Stop()).To(BeZero())
+
+		proxy.Start()
+		Eventually(proxy.Log).Should(MatchRegexp("(?s)last good configuration.*broken.*the proxy is ready"))
+		Expect(testbed.AskTCP(port)).To(Equal("web"))
+		Expect(proxy.Stop()).To(BeZero())
+	})
 })

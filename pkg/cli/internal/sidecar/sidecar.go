@@ -226,7 +226,7 @@ func notReady(proxy *api.Resource) *api.Resource {
 	return proxy
 }
 
-// join makes the proxy an endpoint, once Envoy has its listeners and has rejected none.
+// join makes the proxy an endpoint, once Envoy has its listeners.
 func (s *sidecar) join(ctx context.Context, process *envoyProcess) error {
 	var problems []string
 	err := poll(ctx, func() (bool, error) {
@@ -236,6 +236,9 @@ func (s *sidecar) join(ctx context.Context, process *envoyProcess) error {
 		status, err := s.Zone.AwaitProxy(ctx, s.Proxy.Key, s.registered, exitCheck)
 		switch {
 		case err != nil:
+		case status.Rejection != "" && s.runsLastGood(ctx, process):
+			s.Logger.Warn("the proxy starts on its last good configuration", "rejected", status.Rejection)
+			_, err = s.write(ctx, s.Proxy)
 		case status.Rejection != "":
 			return true, fmt.Errorf("the proxy rejected %s", status.Rejection)
 		case status.State != rest.Synced || !process.isLive(ctx):
