@@ -3,12 +3,14 @@ package nodrop_test
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
 )
 
@@ -63,6 +65,16 @@ func editsThatDrainNothing() []edit {
 	}
 }
 
+func editsThatDrainHTTP() []edit {
+	log, collector := filepath.Join(GinkgoT().TempDir(), "access.log"), testbed.Loopback(testbed.StartBackend("collector").Port)
+	backends := "backends: [{type: File, file: {path: " + log + "-$}}]"
+	return []edit{
+		{api.MeshAccessLogType, toAll(backends), []string{"a", "b"}},
+		{api.MeshAccessLogType, onInbounds(backends), []string{"a", "b"}},
+		{api.MeshTraceType, "default: {backends: [{type: Zipkin, zipkin: {url: 'http://" + collector + "/spans'}}], sampling: {overall: $}}", []string{"1", "2"}},
+	}
+}
+
 var _ = Describe("an edit of each policy", func() {
 	forEachTransport(func(transport string) {
 		It("fails no request and touches no listener", func() {
@@ -72,38 +84,43 @@ var _ = Describe("an edit of each policy", func() {
 				w.play(e)
 				Expect(w.stat("^listener_manager.listener_(modified|in_place_updated)")).To(BeZero())
 			}
+			// This one has a listener of its own.
+			w.play(edit{api.MeshMetricType, fmt.Sprintf("targetRef: {kind: MeshService, name: web}, default: {backends: [{type: Prometheus, prometheus: {port: %d, path: $}}]}",
+				bed.Port()), []string{"/a", "/b"}})
 			w.expectNoFailure("v1")
 		})
 	})
 
-	It("fails none for logs, traces and metrics either, and cuts no TCP connection", func() {
-		w := startWorld("delta", mesh("ca-1", ""))
-		w.startLoads("v1")
-		log, collector := filepath.Join(GinkgoT().TempDir(), "access.log"), testbed.Loopback(testbed.StartBackend("collector").Port)
-		backends := "backends: [{type: File, file: {path: " + log + "-$}}]"
-		for _, e := range []edit{
-			{api.MeshAccessLogType, toAll(backends), []string{"a", "b"}},
-			{api.MeshAccessLogType, onInbounds(backends), []string{"a", "b"}},
-			{api.MeshTraceType, "default: {backends: [{type: Zipkin, zipkin: {url: 'http://" + collector + "/spans'}}], sampling: {overall: $}}", []string{"1", "2"}},
-			{api.MeshMetricType, fmt.Sprintf("targetRef: {kind: MeshService, name: web}, default: {backends: [{type: Prometheus, prometheus: {port: %d, path: $}}]}", bed.Port()), []string{"/a", "/b"}},
-		} {
-			w.play(e)
-		}
-		w.expectNoFailure("v1")
-	})
+	Context("that drains HTTP listeners", func() {
+		It("cuts no TCP connection", func() {
+			w := startWorld("delta", mesh("ca-1", ""))
+			w.loads = map[string]*testbed.Load{"tcp": testbed.StartTCPLoad(w.ports["tcp"])}
+			for _, e := range editsThatDrainHTTP() {
+				w.play(e)
+			}
+			Expect(w.stat("^listener_manager.listener_(modified|in_place_updated)")).To(BeNumerically(">", 0))
+			w.expectNoFailure("v1")
+		})
 
-	// A MeshTLS's versions and ciphers are part of the TLS chain, which drains.
-	It("fails no request when TLS versions change, though kept TCP connections are cut", func() {
-		w := startWorld("delta", mesh("ca-1", ""))
-		w.startLoads("v1")
-		Expect(w.loads["tcp"].Stop()).To(Succeed())
-		delete(w.loads, "tcp")
-		session, err := testbed.Connect(w.ports["tcp"])
-		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(session.Close)
-		Expect(session.Ask()).To(Equal("v1"))
-		w.play(edit{api.MeshTLSType, "rules: [{default: {tlsVersion: {$}}}]", []string{"max: TLS12", "min: TLS13, max: TLS13"}})
-		Eventually(func() error { _, err := session.Ask(); return err }).Should(HaveOccurred())
-		w.expectNoFailure("v1")
+		// At its end a drain cuts idle connections, which a request may race with.
+		It("fails no request while they drain, nor does one of TLS versions", func() {
+			w := startWorld("delta", mesh("ca-1", ""))
+			for name, envoy := range w.envoys {
+				envoy.Kill()
+				Eventually(w.zone.Proxy(name)).Should(HaveField("State", rest.Offline))
+				envoy.Args[slices.Index(envoy.Args, "--drain-time-s")+1] = "600"
+				envoy.Start()
+				Eventually(w.zone.Proxy(name)).Should(HaveField("State", rest.Synced))
+			}
+			Eventually(func() (string, error) { return testbed.AskTCP(w.ports["tcp"]) }).Should(Equal("v1"))
+			w.startLoads("v1")
+			for _, e := range append(editsThatDrainHTTP(), edit{api.MeshTLSType, "rules: [{default: {tlsVersion: {$}}}]", []string{"max: TLS12", "min: TLS13, max: TLS13"}}) {
+				w.play(e)
+			}
+			for protocol, load := range w.loads {
+				Expect(load.Stop()).To(Succeed(), protocol)
+			}
+			Expect(w.stat("upstream_rq_retry|update_rejected")).To(BeZero())
+		})
 	})
 })
