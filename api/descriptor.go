@@ -99,6 +99,7 @@ func NewTypes() *Types {
 	return newTypes([]*Descriptor{
 		meshDescriptor(),
 		zoneDescriptor(),
+		rolloutPlanDescriptor(),
 		configDescriptor(),
 		globalSecretDescriptor(),
 		secretDescriptor(),

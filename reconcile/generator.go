@@ -19,6 +19,7 @@ type SnapshotGenerator struct {
 	store  store.Store
 	filter ResourceFilter
 	mapper ResourceMapper
+	holds  HoldFunc
 
 	mu    sync.Mutex
 	views map[string]*view
@@ -39,7 +40,7 @@ func NewSnapshotGenerator(s store.Store, filter ResourceFilter, mapper ResourceM
 // GenerateSnapshot returns what a peer should now hold of the given types, which
 // must be all insights or none. It copies nothing.
 func (g *SnapshotGenerator) GenerateSnapshot(peer Peer, types []api.Type) Snapshot {
-	return Snapshot{state: storeOf(g.store, types).Snapshot(), peer: peer, types: types, filter: g.filter, view: g.viewFor(peer.Features)}
+	return Snapshot{peer: peer, types: types, filter: g.filter, holds: g.holds, view: g.viewFor(peer.Features)}.at(storeOf(g.store, types).Snapshot())
 }
 
 // storeOf returns the store that keeps these types.
@@ -69,6 +70,9 @@ type Snapshot struct {
 	types  []api.Type
 	filter ResourceFilter
 	view   *view
+	holds  HoldFunc
+	// held are the holds that state is seen through.
+	held []*Hold
 }
 
 // Items yields each item, or the reason why a resource could not be made into one.

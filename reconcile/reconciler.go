@@ -39,7 +39,7 @@ func NewReconciler(generator *SnapshotGenerator, peer Peer, types []api.Type) *R
 func (r *Reconciler) Revision() api.Revision { return r.sent.state.Cursor().Revision }
 
 func (r *Reconciler) restart() {
-	r.sent.state, r.rejected = r.source.Snapshot(), rejections{}
+	r.sent, r.rejected = r.sent.at(r.source.Snapshot()), rejections{}
 	r.unmappable, r.spared, r.collisions = map[api.Key]mapFailure{}, map[ItemID]bool{}, map[api.Key]string{}
 	r.sent.claimAll()
 }
@@ -140,7 +140,7 @@ func (r *Reconciler) deletionsSince(since api.Revision) map[ItemID]api.Revision 
 // that of the changes.
 func (r *Reconciler) Next() Delta {
 	before := r.sent
-	r.sent.state = r.source.Snapshot()
+	r.sent = r.sent.at(r.source.Snapshot())
 	var p plan
 	if !r.planChanges(&p, before) {
 		p = plan{}
@@ -165,10 +165,21 @@ func (r *Reconciler) planChanges(p *plan, before Snapshot) bool {
 			return false
 		}
 	}
+	moved := reheld(before, r.sent)
+	maps.DeleteFunc(moved, func(key api.Key, _ bool) bool { return !slices.Contains(r.sent.types, key.Type) })
+	for key := range moved {
+		if r.sent.isContested(key) || before.isContested(key) {
+			return false
+		}
+	}
 	for change := range changes {
-		if slices.Contains(r.sent.types, change.Resource.Type) {
+		if slices.Contains(r.sent.types, change.Resource.Type) && !moved[change.Resource.Key] {
 			r.planOne(p, before, change.Resource.Key, change.Resource.Version)
 		}
+	}
+	// One revision for all keeps the removals of a staged change tied to its writes.
+	for _, key := range slices.SortedFunc(maps.Keys(moved), api.Key.Compare) {
+		r.planOne(p, before, key, r.Revision())
 	}
 	return true
 }

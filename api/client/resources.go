@@ -128,6 +128,8 @@ type Deletion struct {
 	Revision api.Revision `json:"revision"`
 	// Warnings tell what went with the resource.
 	Warnings []string `json:"warnings,omitempty"`
+	// Rollout is set if the deletion is staged.
+	Rollout api.Revision `json:"rollout,omitempty"`
 }
 
 // Delete removes one resource by its stored name.
@@ -148,5 +150,5 @@ func (c *Client) DeleteWith(ctx context.Context, key api.Key, options ChangeOpti
 	var written rest.Written
 	revision, _ := strconv.ParseUint(header.Get(rest.RevisionHeader), 10, 64) // Kuma sends none
 	err = json.Unmarshal(body, &written)
-	return Deletion{Revision: api.Revision(revision), Warnings: written.Warnings}, err
+	return Deletion{Revision: api.Revision(revision), Warnings: written.Warnings, Rollout: written.Rollout}, err
 }

@@ -16,6 +16,9 @@ type Laggard struct {
 	Name   string   `json:"name,omitempty"`
 	State  State    `json:"state"`
 	Reason string   `json:"reason,omitempty"`
+	// Rollout keeps the revision from the zone. Queued means that it is moving towards the zone's wave.
+	Rollout api.Revision `json:"rollout,omitempty"`
+	Queued  bool         `json:"queued,omitempty"`
 }
 
 // ID is ZONE or ZONE/PROXY, as an operator names it to proceed without it.
@@ -27,7 +30,9 @@ func (l Laggard) ID() string {
 }
 
 // IsStuck reports whether waiting for it is in vain.
-func (l Laggard) IsStuck() bool { return l.State == Rejected || l.State == Held || l.State == Unknown }
+func (l Laggard) IsStuck() bool {
+	return l.State == Rejected || l.State == Held && !l.Queued || l.State == Unknown
+}
 
 // Proxy returns the laggard in the form of a list of proxies, where a zone is an entry without a name.
 func (l Laggard) Proxy() Proxy {

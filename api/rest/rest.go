@@ -43,6 +43,8 @@ type List struct {
 // Written is the answer to a PUT or DELETE of one resource.
 type Written struct {
 	Warnings []string `json:"warnings,omitempty"`
+	// Rollout is as in Applied.
+	Rollout api.Revision `json:"rollout,omitempty"`
 }
 
 // RevisionHeader is on the answer to a write, and names the revision that holds it.
@@ -53,6 +55,8 @@ type Applied struct {
 	Revision api.Revision `json:"revision"`
 	// Results follow the order of the request. What the write brought with it comes after.
 	Results []Result `json:"results"`
+	// Rollout is the one that the write began, or that still holds what it asked for.
+	Rollout api.Revision `json:"rollout,omitempty"`
 }
 
 // Result is what happened to one resource.

@@ -36,6 +36,9 @@ func (s RolloutState) IsFinal() bool {
 	return s == RolloutCompleted || s == RolloutAborted || s == RolloutSuperseded
 }
 
+// IsMoving reports whether the rollout goes on without an operator.
+func (s RolloutState) IsMoving() bool { return s == RolloutProgressing || s == RolloutSoaking }
+
 // Rollout is one change on its way through the waves of a plan. It goes by the revision of that change.
 type Rollout struct {
 	Revision api.Revision `json:"revision"`

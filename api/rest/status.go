@@ -14,7 +14,7 @@ const (
 	Synced   State = "synced"
 	Pending  State = "pending"
 	Rejected State = "rejected"
-	// Held: deletions or overwrites wait for an adoption.
+	// Held: deletions or overwrites wait for an adoption, or a change for the zone's wave of a rollout.
 	Held    State = "held"
 	Offline State = "offline"
 	// Stalled: the link ended because the peer stopped answering.

@@ -85,6 +85,9 @@ func addApplied(t *table, applied rest.Applied) {
 		t.add(result.String() + " " + result.Outcome)
 	}
 	t.add(fmt.Sprintf("revision %d", applied.Revision))
+	if applied.Rollout != 0 {
+		t.add(fmt.Sprintf("staged: follow it with `kdsctl rollout status --revision %d --wait`", applied.Rollout))
+	}
 }
 
 // finding is a diagnostic for programs.

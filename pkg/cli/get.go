@@ -199,6 +199,7 @@ func (c *ctl) deleteCommand() *cobra.Command {
 			for _, warning := range deletion.Warnings {
 				note(cmd, "%s: %s", r.Key, warning)
 			}
+			deleted.Rollout = deletion.Rollout
 			deleted.Revision, deleted.Results = deletion.Revision, append(deleted.Results, rest.Result{Key: r.Key, Outcome: "deleted"})
 		}
 		if len(deleted.Results) == 0 {

@@ -17,6 +17,8 @@ import (
 func addChangeFlags(cmd *cobra.Command, options *client.ChangeOptions) {
 	cmd.Flags().StringVar(&options.Message, "message", "", "`text` that says why, for the history")
 	cmd.Flags().StringVar(&options.Commit, "commit", "", "commit `id` that the change comes from, for the history")
+	cmd.Flags().StringVar(&options.Rollout, "rollout", "", "`name` of the RolloutPlan to stage the change under, or none to send it to all zones at once")
+	cmd.Flags().BoolVar(&options.Retry, "retry", false, "take a change whose rollout was aborted")
 }
 
 // subject is a resource, which need not exist any more, or a revision.

@@ -133,7 +133,7 @@ func (t *table) write(w io.Writer) error {
 func colour(state rest.State) string {
 	style := lipgloss.NewStyle()
 	switch state {
-	case rest.Synced, rest.Online:
+	case rest.Synced, rest.Online, rest.State(rest.RolloutCompleted):
 		style = style.Foreground(lipgloss.Green)
 	case rest.Pending, rest.Unknown:
 		style = style.Foreground(lipgloss.Yellow)

@@ -75,10 +75,14 @@ func Run(ctx context.Context, config Config) (err error) {
 	if g.listener, err = g.Listen(ctx, "--kds-addr", config.KDSAddress); err != nil {
 		return err
 	}
-	g.links = mux.NewServer(g.serverConfig())
+	serverConfig := g.serverConfig()
+	g.links = mux.NewServer(serverConfig)
 	g.writer = &writes.Writer{Store: g.Store, AllowUnenforced: g.AllowUnenforced, IsConnected: g.isConnected, OnDeleted: g.forgetZone}
 	g.watermark = &watermark.Global{Store: g.Store, Links: g.links}
 	g.writer.Phases = identity.NewDriver(identity.Config{Store: g.Store, Gate: g.watermark, Logger: g.Logger, Registerer: g.Metrics})
+	if err := g.prepareRollouts(serverConfig.Generator); err != nil {
+		return err
+	}
 	if err := g.prepareStore(ctx); err != nil {
 		return err
 	}
@@ -90,7 +94,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.OnReady != nil {
 		config.OnReady(addresses)
 	}
-	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) }, g.expireZones, g.writer.Phases.Run)
+	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) }, g.expireZones, g.writer.Phases.Run, g.writer.Rollouts.Run)
 }
 
 func checkCAFile(config Config) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/masked"
+	"github.com/kds-mesh/kds/pkg/internal/rollout"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/store"
 )
@@ -22,11 +23,14 @@ const listedPerChange = 20
 type ChangeInput struct {
 	Message string `doc:"Why, for the history"       maxLength:"1000" query:"message"`
 	Commit  string `doc:"A commit id, for the history" maxLength:"100"  query:"commit"`
+	Rollout string `doc:"The RolloutPlan to stage the change under, or none" maxLength:"253" query:"rollout"`
+	Retry   bool   `doc:"Take content whose rollout was aborted" query:"retry"`
 }
 
 func (s *server) changeOptions(ctx context.Context, in ChangeInput) writes.Options {
 	options := s.options(ctx)
 	options.Note = history.Note{Author: callerOf(ctx).actor.Name, Message: in.Message, Commit: in.Commit}
+	options.Rollout = rollout.Request{Plan: in.Rollout, Retry: in.Retry}
 	return options
 }
 
@@ -175,7 +179,7 @@ func (s *server) undo(ctx context.Context, in *undoInput) (*body[rest.Applied], 
 	if err := s.record(ctx, http.MethodPost, revision, results, err); err != nil {
 		return nil, err
 	}
-	applied := rest.Applied{Revision: revision, Results: []rest.Result{}}
+	applied := rest.Applied{Revision: revision, Results: []rest.Result{}, Rollout: s.rolloutOf(revision, results)}
 	for _, result := range results {
 		undone := rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
 		for _, warning := range result.Warnings {

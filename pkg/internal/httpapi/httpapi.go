@@ -90,6 +90,7 @@ func New(config Config) (http.Handler, error) {
 	s.addTokenRoutes()
 	s.addKumaTokenRoutes()
 	s.addHistoryRoutes()
+	s.addRolloutRoutes()
 	s.addOverviewRoutes()
 	return s, s.addResourceRoutes()
 }

@@ -77,7 +77,7 @@ func (s *server) write(ctx context.Context, method string, body *manifest.Reader
 	for _, diagnostic := range body.Diagnostics() {
 		warnings[diagnostic.Resource] = append(warnings[diagnostic.Resource], rest.Violation{Field: diagnostic.Field, Reason: diagnostic.Reason})
 	}
-	applied := rest.Applied{Revision: revision}
+	applied := rest.Applied{Revision: revision, Rollout: s.rolloutOf(revision, results)}
 	for _, result := range results {
 		for _, warning := range result.Warnings {
 			warnings[result.Key] = append(warnings[result.Key], rest.Violation{Field: warning.Field, Reason: warning.Reason})
@@ -149,7 +149,7 @@ func (s *server) put(ctx context.Context, d *api.Descriptor, in *writeInput) (*w
 	if err != nil {
 		return nil, err
 	}
-	answer := &written{Status: http.StatusOK, Revision: applied.Revision}
+	answer := &written{Status: http.StatusOK, Revision: applied.Revision, Body: rest.Written{Rollout: applied.Rollout}}
 	if applied.Results[0].Outcome == string(store.Created) {
 		answer.Status = http.StatusCreated
 	}
@@ -164,7 +164,7 @@ func (s *server) delete(ctx context.Context, key api.Key, in ChangeInput) (*writ
 	if err := s.record(ctx, http.MethodDelete, revision, results, err); err != nil {
 		return nil, err
 	}
-	answer := &written{Status: http.StatusOK, Revision: revision}
+	answer := &written{Status: http.StatusOK, Revision: revision, Body: rest.Written{Rollout: s.rolloutOf(revision, results)}}
 	if len(results) > 1 {
 		answer.Body.Warnings = []string{fmt.Sprintf("the %d resources that belonged to it were deleted too", len(results)-1)}
 	}

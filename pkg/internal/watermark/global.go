@@ -13,6 +13,7 @@ import (
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
+	"github.com/kds-mesh/kds/pkg/internal/rollout"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -72,7 +73,13 @@ func (g *Global) Behind(revision api.Revision, mesh string) []rest.Laggard {
 		return zones
 	})
 	var behind []rest.Laggard
+	delivery := rollout.DeliveryOf(state, revision)
 	for zone := range state.List(api.ZoneType, "") {
+		revision, held := delivery.To(zone)
+		if held != nil {
+			behind = append(behind, *held)
+			continue
+		}
 		status, _ := g.Links.Zone(zone.Name)
 		whole := func(state rest.State, reason string) {
 			behind = append(behind, rest.Laggard{Zone: zone.Name, State: state, Reason: reason})

@@ -3,16 +3,19 @@ package writes
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/history"
+	"github.com/kds-mesh/kds/pkg/internal/rollout"
 	"github.com/kds-mesh/kds/store"
 )
 
 // ownAuthor is who writes what nobody asked for, such as the default mesh.
 const ownAuthor = "kds"
 
-// update runs a user's transaction, and adds it to the history.
+// update runs a user's transaction, stages it if that is called for, and adds it to the history.
 func (w *Writer) update(ctx context.Context, options Options, change func(store.Tx) error) (api.Revision, error) {
 	return w.Store.Update(ctx, func(tx store.Tx) error {
 		for key, version := range options.read {
@@ -25,6 +28,23 @@ func (w *Writer) update(ctx context.Context, options Options, change func(store.
 			return err
 		}
 		options.Note.Author = cmp.Or(options.Note.Author, ownAuthor)
+		plan, err := w.stage(recorder, options)
+		if err != nil {
+			return err
+		}
+		options.Note.Plan = plan
 		return recorder.Finish(options.Note)
 	})
+}
+
+func (w *Writer) stage(tx *history.Recorder, options Options) (plan string, err error) {
+	if w.Rollouts != nil {
+		plan, err = rollout.Stage(tx, options.Rollout, options.Note)
+	} else if name := options.Rollout.Plan; name != "" && name != rest.NoPlan {
+		return "", refuse(api.Key{Type: api.RolloutPlanType, Name: name}, NotOwned, "only the global stages changes")
+	}
+	if refusal, ok := errors.AsType[*rollout.RefusalError](err); ok {
+		return "", refuse(refusal.Resource, Invalid, "%v", refusal)
+	}
+	return plan, err
 }

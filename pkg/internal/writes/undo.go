@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ func (w *Writer) Undo(ctx context.Context, undo rest.Undo, options Options) (api
 	if options.Note.Message == "" {
 		options.Note.Message = r.message
 	}
+	// An undo is often urgent, so no selector stages it.
+	options.Rollout.Plan = cmp.Or(options.Rollout.Plan, rest.NoPlan)
 	options.Delete, options.read = r.remove, r.read
 	return w.Apply(ctx, r.put, options)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
+	"github.com/kds-mesh/kds/pkg/internal/rollout"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -75,6 +76,8 @@ type Writer struct {
 	IsConnected func(zone string) bool
 	// IsStranded reports in a zone whether a copy's type no longer syncs, so that it may be deleted here. It may be nil.
 	IsStranded func(copied *api.Resource) bool
+	// Rollouts is set on the global, which stages changes.
+	Rollouts *rollout.Driver
 	// Phases, BeforeApply and OnDeleted may be nil.
 	Phases      *identity.Driver
 	BeforeApply func(ctx context.Context)
@@ -87,7 +90,8 @@ type Options struct {
 	// Authorize returns why the caller may not write a resource. Nil allows all.
 	Authorize func(*api.Resource) error
 	// Note goes into the history.
-	Note history.Note
+	Note    history.Note
+	Rollout rollout.Request
 	// Delete is what Apply deletes in the same transaction, after its writes.
 	Delete []api.Key
 
@@ -184,7 +188,7 @@ func (w *Writer) CheckOwnership(state store.Reader, key api.Key) error {
 		return fmt.Errorf("a %s is status, which only control planes write", d.Type)
 	case d.Type == api.MeshPhaseType:
 		return fmt.Errorf("only control planes write a %s; edit the mtls of the Mesh", d.Type)
-	case w.Alone && d.Type != api.ZoneType:
+	case w.Alone && d.Type != api.ZoneType && d.Type != api.RolloutPlanType:
 		return nil
 	case existing != nil && existing.Source.Peer != "":
 		return fmt.Errorf("it is a copy of %q, which is owned by %s; change it there", existing.DisplayName(), ownerOf(existing))
