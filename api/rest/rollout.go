@@ -91,7 +91,7 @@ type RolloutEvent struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Rollouts lists those under way and then those that are over, each newest first.
+// Rollouts lists those under way and then those that are over, each newest first. The waves of the latter name no zones.
 type Rollouts struct {
 	Items []Rollout `json:"items"`
 }

@@ -18,11 +18,21 @@ func (d *Driver) List(key api.Key) []rest.Rollout {
 	for _, prefix := range []string{activePrefix, endedPrefix} {
 		for r := range all(state, prefix) {
 			if key.Type == "" || slices.Contains(r.Keys, key) {
-				list = append(list, d.show(state, r))
+				list = append(list, withoutPastZones(d.show(state, r)))
 			}
 		}
 	}
 	return list
+}
+
+// withoutPastZones keeps a list from naming every zone once for each rollout that is over.
+func withoutPastZones(shown rest.Rollout) rest.Rollout {
+	for i := range shown.Waves {
+		if shown.State.IsFinal() {
+			shown.Waves[i].Zones, shown.Waves[i].StoredOnly = []string{}, nil
+		}
+	}
+	return shown
 }
 
 // Wait waits until a rollout is over or needs an operator, or ctx ends, and says how far it is.

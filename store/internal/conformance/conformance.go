@@ -85,6 +85,23 @@ func Specs(open func() store.Store) {
 		Expect(s.InLineage(store.Cursor{Identity: "other", Epoch: past.Epoch, Revision: 1})).To(BeFalse())
 	})
 
+	It("lists records in order, and makes a revision for them if asked", func() {
+		before := s.Snapshot()
+		Expect(Update(s, func(tx store.Tx) {
+			for _, name := range []string{"b/3", "a", "b/1", "c", "b/2"} {
+				tx.SetRecord(name, []byte(fmt.Sprint(tx.Revision())))
+			}
+			tx.Advance()
+		})).To(BeEquivalentTo(1))
+		Expect(before.Next()).To(BeClosed())
+		Expect(Feed(s, 0)).To(BeEmpty())
+		var found []string
+		for name, value := range s.Snapshot().Records("b/", "2") {
+			found = append(found, name+"="+string(value))
+		}
+		Expect(found).To(Equal([]string{"b/2=1", "b/3=1"}))
+	})
+
 	It("keeps status and records apart from revisions", func() {
 		before := s.Snapshot()
 		Put(s.Status(), Secret("m", "a", "1"))
