@@ -24,8 +24,8 @@ func MayWrite(grant rest.Grant, r *api.Resource) error {
 		return errors.New("it holds a secret, which takes an admin")
 	case r.Type == api.ZoneType || r.Type == api.ConfigType:
 		return fmt.Errorf("a %s decides who may connect, so it takes an admin", r.Type)
-	case r.Type == api.EnvoyConfigType && len(grant.Types) == 0:
-		return fmt.Errorf("an %s can read a proxy's files and open its ports, so it takes an admin, or a token that lists the type", r.Type)
+	case (r.Type == api.EnvoyConfigType || r.Type == api.MeshProxyPatchType) && len(grant.Types) == 0:
+		return fmt.Errorf("any %s can read a proxy's files and open its ports, so it takes an admin, or a token that lists the type", r.Type)
 	case len(grant.Types) > 0 && !slices.Contains(grant.Types, r.Type):
 		return fmt.Errorf("the token may write only the types %v", grant.Types)
 	case len(grant.Meshes) > 0 && !slices.Contains(grant.Meshes, mesh):

@@ -48,6 +48,12 @@ var _ = Describe("the write of an EnvoyConfig", func() {
 		Entry("a name that reaches no zone", `{type: Mesh, name: default}`, `clusters: [{name: c, backendRef: {kind: MeshService, name: b, port: 80}}]`, "use labels"),
 	)
 
+	It("is not got around by a MeshProxyPatch", func() {
+		patch := fixture.Parse(`{type: MeshProxyPatch, name: p, spec: {default: {appendModifications: [{cluster: {operation: Remove}}]}}}`)[0]
+		Expect(auth.MayWrite(rest.Grant{Role: rest.RoleWriter}, patch)).To(MatchError(ContainSubstring("lists the type")))
+		Expect(auth.MayWrite(rest.Grant{Role: rest.RoleWriter, Types: []api.Type{api.MeshProxyPatchType}}, patch)).To(Succeed())
+	})
+
 	DescribeTable("is allowed", func(grant rest.Grant, members string, allowed bool) {
 		Expect(auth.MayWrite(grant, fixture.Parse(config("a", "app: edge", members))[0]) == nil).To(Equal(allowed))
 	},
