@@ -84,7 +84,7 @@ func checkInbound(f field, networking *meshpb.Networking, inbound *meshpb.Inboun
 		f.at("serviceAddress").invalidf("with servicePort, must differ from the address and port that the proxy binds")
 	default:
 		f.warnf("the application has the inbound's own address and port, so callers reach it directly and inbound policies " +
-			"do not apply; set servicePort to put the proxy in front")
+			"do not apply, and with mTLS their calls fail; set servicePort to put the proxy in front")
 	}
 	if inbound.GetServiceProbe() != nil {
 		f.at("serviceProbe").ignored("readiness follows state and health.ready only")

@@ -75,7 +75,11 @@ func (w *Writer) secure(tx store.Tx, before store.Reader, written []Result, supp
 		} else if problem != nil {
 			written[i].Warnings = append(written[i].Warnings, *problem)
 		}
-		if identity.Sources(mesh) != nil && identity.Sources(before.Get(mesh.Key)) == nil && !hasPermission(tx, mesh.Name) {
+		if identity.Sources(mesh) == nil || identity.Sources(before.Get(mesh.Key)) != nil {
+			continue
+		}
+		written[i].Warnings = append(written[i].Warnings, unproxiedInbounds(tx, mesh.Name)...)
+		if !hasPermission(tx, mesh.Name) {
 			written[i].Warnings = append(written[i].Warnings, api.Problem{Field: "mtls", Severity: api.Warning,
 				Reason: "the mesh has no MeshTrafficPermission, so with mTLS on all traffic between its proxies is denied"})
 		}
