@@ -35,6 +35,21 @@ func checkEntries[Settings any](f field, entries []Entry[Settings], kinds ...Kin
 	}
 }
 
+// checkClientEntries is for "from" in a policy that tells clients apart by the tags in their certificates.
+func checkClientEntries[Settings any](f field, entries []Entry[Settings]) {
+	checkEntries(f, entries, clientKinds()...)
+	for i, entry := range entries {
+		ref, at := entry.TargetRef, f.index(i).at("targetRef")
+		switch {
+		case ref.Kind != KindMeshService:
+		case len(ref.Labels) > 0:
+			at.at("labels").warnf("match no caller, and a Deny with them denies every caller: here a MeshService is a service tag; use name, or kind MeshSubset")
+		case ref.Namespace != "" || ref.SectionName != "":
+			at.warnf("namespace and sectionName narrow nothing: here a MeshService is a service tag; use kind MeshServiceSubset")
+		}
+	}
+}
+
 // checkDefaults checks the settings of each entry. A selfChecking type would
 // miss those that were left out.
 func checkDefaults[Settings any](f field, entries []Entry[Settings], check func(field, Settings)) {

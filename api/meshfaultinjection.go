@@ -72,7 +72,7 @@ func checkMeshFaultInjection(root field, r *Resource) {
 	checkRulesAlone(spec, len(policy.Rules), len(policy.From), "from")
 	checkListsByProxyType(spec, policy.TargetRef, len(policy.To), len(policy.From))
 	checkEntries(spec.at("to"), policy.To, KindMesh)
-	checkEntries(spec.at("from"), policy.From, clientKinds()...)
+	checkClientEntries(spec.at("from"), policy.From)
 	for i, rule := range policy.Rules {
 		checkClientsNamed(spec.at("rules").index(i).at("matches").leniently(), rule.Matches)
 	}

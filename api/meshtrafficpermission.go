@@ -43,7 +43,7 @@ func checkMeshTrafficPermission(root field, r *Resource) {
 	checkTarget(root, r, true)
 	checkAnySet(spec, "from or rules", len(policy.From)+len(policy.Rules) > 0)
 	checkRulesAlone(spec, len(policy.Rules), len(policy.From), "from")
-	checkEntries(spec.at("from"), policy.From, clientKinds()...)
+	checkClientEntries(spec.at("from"), policy.From)
 	checkDefaults(spec.at("from"), policy.From, func(f field, permission Permission) {
 		checkRequired(f.at("action"), permission.Action)
 	})

@@ -23,9 +23,13 @@ func (b *builder) permissions(inbound *meshpb.Inbound) []plain.AccessRule {
 	}
 	var rules []plain.AccessRule
 	for _, e := range slices.Backward(byTag) {
-		action := e.conf.Default.Action
+		action, client := e.conf.Default.Action, clientTagged(b.proxy.Mesh, e.conf.TargetRef)
+		if len(e.conf.TargetRef.Labels) > 0 && action == "Deny" {
+			b.problemf("%s denies every caller of port %d: it picks them by labels, which no certificate shows", titleOf(e.policy), inbound.GetPort())
+			client = plain.Client{}
+		}
 		rules = append(rules, plain.AccessRule{
-			Client: clientTagged(b.proxy.Mesh, e.conf.TargetRef),
+			Client: client,
 			Allow:  action == "Allow" || action == "AllowWithShadowDeny", Shadow: action == "AllowWithShadowDeny",
 		})
 	}
