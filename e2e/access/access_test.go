@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
 )
 
@@ -108,7 +109,7 @@ var _ = Describe("a mesh with mTLS", Ordered, func() {
 		bed.Envoy(zone, "job", "sotw")
 	})
 	AfterEach(func() {
-		for _, typ := range []api.Type{api.MeshTrafficPermissionType, api.MeshTLSType} {
+		for _, typ := range []api.Type{api.MeshTrafficPermissionType, api.MeshTLSType, api.MeshProxyPatchType} {
 			for _, policy := range zone.List(typ) {
 				Expect(zone.Client.Delete(context.Background(), policy.Key)).Error().NotTo(HaveOccurred())
 			}
@@ -139,6 +140,8 @@ var _ = Describe("a mesh with mTLS", Ordered, func() {
 		Entry("by all of several tags", nothing, everything, permission("p",
 			"from: ["+from("kind: MeshSubset, tags: {team: back}", "Allow")+", "+from("kind: MeshSubset, tags: {team: front, tier: two}", "Allow")+"]")),
 		Entry("by the later entry", nothing, everything, permission("p", "from: ["+from("kind: Mesh", "Allow")+", "+from("kind: MeshSubset, tags: {tier: one}", "Deny")+"]")),
+		Entry("not past a denial whose callers cannot be told", nothing, nothing,
+			permission("p", "from: ["+from("kind: Mesh", "Allow")+", "+from("kind: MeshService, labels: {kuma.io/display-name: job}", "Deny")+"]")),
 		Entry("by the stronger policy", everything, nothing, allowAll, permission("zz", "targetRef: {kind: Dataplane}, from: ["+from("kind: MeshService, name: job", "Deny")+"]")),
 		Entry("to one inbound", "http", "http", permission("p", "targetRef: {kind: Dataplane, sectionName: main}, from: ["+from("kind: Mesh", "Allow")+"]")),
 		Entry("by identity, where a denial wins and from is ignored", nothing, everything, allowAll,
@@ -146,6 +149,21 @@ var _ = Describe("a mesh with mTLS", Ordered, func() {
 			permission("b", "rules: [{default: {deny: [{spiffeID: {type: Exact, value: 'spiffe://shop/web'}}]}}]")),
 		Entry("not by a server name that they do not ask for", everything, nothing, permission("a", `rules: [{default: {
 			allow: [{sni: {type: Exact, value: other.test}}, {spiffeID: {type: Exact, value: 'spiffe://shop/web'}}], deny: [{sni: {type: Exact, value: third.test}}]}}]`)),
+	)
+
+	DescribeTable("revokes a permission on a proxy that is held",
+		func(modification string) {
+			apply(allowAll)
+			Eventually(job.admitted).Should(Equal(everything))
+			zone.Apply(permission("z-all", "from: ["+from("kind: MeshService, name: web", "Allow")+"]"),
+				"{type: MeshProxyPatch, mesh: shop, name: broken, spec: {targetRef: {kind: Dataplane, name: server}, default: {appendModifications: ["+modification+"]}}}")
+			Eventually(zone.Proxy("server")).Should(HaveField("State", rest.Rejected))
+			Eventually(job.admitted).Should(Equal(nothing))
+			Expect(web.admitted()).To(Equal(everything))
+			Expect(zone.Proxy("server")()).To(HaveField("State", rest.Rejected))
+		},
+		Entry("by a patch that Envoy rejects", `{cluster: {operation: Add, value: "{name: broken, type: EDS, connect_timeout: 1s}"}}`),
+		Entry("by a patch that cannot be built", `{cluster: {operation: Patch, jsonPatches: [{op: add, path: /connectTimeout, value: soon}]}}`),
 	)
 
 	It("counts a shadow denial and lets the caller in", func() {

@@ -140,6 +140,9 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 	return slices.Collect(maps.Keys(changed))
 }
 
+// Resource returns one of the index's snapshot, or nil.
+func (x *Index) Resource(key api.Key) *api.Resource { return x.state.Get(key) }
+
 func (x *Index) refile(old, current *api.Resource, topicsOf func(*api.Resource) []Topic) []Topic {
 	var before, after []Topic
 	if old != nil {

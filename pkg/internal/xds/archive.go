@@ -36,12 +36,15 @@ type storedHistory struct {
 	Good     []edition `json:"good"`
 	Setbacks []setback `json:"setbacks,omitempty"`
 	Envoy    string    `json:"envoy"`
+	Workload workload  `json:"workload"`
 }
 
 type archived struct {
 	history
 	// envoy is the version that gave the verdicts.
 	envoy string
+	// workload is whose history it is.
+	workload workload
 }
 
 // archive keeps each proxy's history across its restarts and the zone's. It is safe for concurrent use.
@@ -58,6 +61,8 @@ type archive struct {
 	written map[api.Key]*envoy.Config
 	uses    map[string]int
 	orphans map[api.Key]bool
+	// unsaved holds records until a write succeeds, since written and uses already count on them.
+	unsaved map[string][]byte
 }
 
 func historyRecord(key api.Key) string {
@@ -66,7 +71,7 @@ func historyRecord(key api.Key) string {
 
 func openArchive(s store.Store, encoder *envoy.Encoder, log *slog.Logger) *archive {
 	a := &archive{
-		store: s, log: log, changed: make(chan struct{}, 1),
+		store: s, log: log, changed: make(chan struct{}, 1), unsaved: map[string][]byte{},
 		entries: map[api.Key]archived{}, dirty: map[api.Key]bool{}, written: map[api.Key]*envoy.Config{}, uses: map[string]int{},
 	}
 	var keys []api.Key
@@ -109,24 +114,24 @@ func load(state store.Reader, key api.Key, encoder *envoy.Encoder, decoded map[s
 		}
 		good.Set(e.Reference, decoded[e.Version])
 	}
-	return archived{history{good, stored.Setbacks}, stored.Envoy}, nil
+	return archived{history{good, stored.Setbacks}, stored.Envoy, stored.Workload}, nil
 }
 
 // get forgets what another version of Envoy rejected.
-func (a *archive) get(key api.Key, envoyVersion string) history {
+func (a *archive) get(key api.Key, envoyVersion string) archived {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	entry := a.entries[key]
 	if entry.envoy != envoyVersion {
 		entry.setbacks = nil
 	}
-	return entry.history
+	return entry
 }
 
-func (a *archive) put(key api.Key, envoyVersion string, h history) {
+func (a *archive) put(key api.Key, entry archived) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.entries[key], a.dirty[key] = archived{h, envoyVersion}, true
+	a.entries[key], a.dirty[key] = entry, true
 	select {
 	case a.changed <- struct{}{}:
 	default:
@@ -176,7 +181,7 @@ func (a *archive) flush(ctx context.Context) error {
 	clear(a.dirty)
 	a.mu.Unlock()
 
-	records, members := map[string][]byte{}, false
+	records, members := a.unsaved, false
 	for key, entry := range batch {
 		members = members || (entry.good == nil) != (a.written[key] == nil)
 		a.replace(key, entry, records)
@@ -190,6 +195,9 @@ func (a *archive) flush(ctx context.Context) error {
 		}
 		return nil
 	})
+	if err == nil {
+		a.unsaved = map[string][]byte{}
+	}
 	return err
 }
 
@@ -198,7 +206,7 @@ func (a *archive) replace(key api.Key, entry archived, records map[string][]byte
 	old := a.written[key]
 	delete(a.written, key)
 	if records[historyRecord(key)] = nil; entry.good != nil {
-		stored := storedHistory{Setbacks: entry.setbacks, Envoy: entry.envoy}
+		stored := storedHistory{Setbacks: entry.setbacks, Envoy: entry.envoy, Workload: entry.workload}
 		for ref, resource := range entry.good.All() {
 			stored.Good = append(stored.Good, edition{ref, resource.Version})
 			if a.uses[resource.Version]++; a.uses[resource.Version] == 1 {

@@ -130,7 +130,7 @@ func (f *fallback) refuse(rejected *push, text string) {
 	f.setbacks, f.historyChanged, f.aim = append(slices.Clip(f.setbacks), r), true, nil
 }
 
-// withoutRefused returns the target with each refused change undone, such that every reference in it resolves.
+// withoutRefused returns the target with each refused change undone, but for its permissions, such that every reference in it resolves.
 func (f *fallback) withoutRefused() *envoy.Config {
 	aim, barred := &envoy.Config{}, map[envoy.Reference]bool{}
 	for t := range aim {
@@ -146,6 +146,7 @@ func (f *fallback) withoutRefused() *envoy.Config {
 	}
 	for f.mendReference(aim, barred) {
 	}
+	aim.TakeAccess(f.target)
 	return aim
 }
 

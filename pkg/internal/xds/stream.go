@@ -32,6 +32,7 @@ type stream struct {
 
 	// Only the stream's own goroutine touches these.
 	machine   *machine
+	workload  workload
 	target    *envoy.Config
 	addresses map[string]*envoy.Resource
 	// identities are the certificates that the target needs, and issued those that it has.
@@ -70,12 +71,18 @@ func (s *stream) standIn(cluster string) *envoy.Resource {
 	return resource
 }
 
+// resume starts from the history of earlier streams.
+func (s *stream) resume() {
+	past := s.server.archive.get(s.key, s.status.EnvoyVersion)
+	s.machine, s.workload = newMachine(s.transport.omissionDeletes(), s.server.config.ClusterLinger, past.history), past.workload
+	s.addresses, s.issued = map[string]*envoy.Resource{}, certificates{}
+}
+
 // run serves the stream from its first request on.
 func (s *stream) run(ctx context.Context, first message) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s.machine = newMachine(s.transport.omissionDeletes(), s.server.config.ClusterLinger, s.server.archive.get(s.key, s.status.EnvoyVersion))
-	s.addresses, s.issued = map[string]*envoy.Resource{}, certificates{}
+	s.resume()
 	if present := s.server.config.Presence; present != nil {
 		present.Connected(s.key, s.status.StreamID, nil)
 		defer present.Disconnected(s.key, s.status.StreamID)
@@ -149,7 +156,7 @@ func (s *stream) step() (err error) {
 	pushes := s.machine.advance(s, time.Now())
 	if s.machine.historyChanged {
 		s.machine.historyChanged = false
-		s.server.archive.put(s.key, s.status.EnvoyVersion, s.machine.history)
+		s.server.archive.put(s.key, archived{s.machine.history, s.status.EnvoyVersion, s.workload})
 	}
 	s.reportListeners()
 	s.server.report(s)
@@ -218,27 +225,30 @@ func (s *stream) rebuild(catalog *catalog) {
 	s.status.Registered, s.status.BuildError = proxy != nil, ""
 	if proxy == nil {
 		s.status.Problems = []string{"there is no " + string(s.key.Type) + " of this name, so the proxy keeps what it has"}
+		s.identities = nil // a deleted proxy's certificates run out
 		return
 	}
+	s.serveWorkload(workloadOf(catalog.index.Resource(s.key)))
 	proxy.Problems = append(proxy.Problems, envoy.UnmatchedPatches(proxy)...)
 	s.logNewProblems(proxy.Problems)
 	s.status.Problems, s.identities = proxy.Problems, proxy.Identities
 	config, err := catalog.encoder.Config(proxy)
 	if err != nil {
 		s.log.Error("cannot build the configuration; the proxy keeps its last", "error", err)
-		s.status.BuildError, config = err.Error(), s.lastWithSecrets(proxy)
+		s.status.BuildError, config = err.Error(), s.lastKeptSafe(proxy)
 	}
 	s.target = config
 }
 
-// lastWithSecrets returns the last config that there was, or nil, with its secrets brought up to date.
-func (s *stream) lastWithSecrets(proxy *plain.Proxy) *envoy.Config {
+// lastKeptSafe returns the last config that there was, or nil, with its secrets and permissions brought up to date.
+func (s *stream) lastKeptSafe(proxy *plain.Proxy) *envoy.Config {
 	last := cmp.Or(s.target, s.machine.good)
 	if last == nil {
 		return nil
 	}
 	config := *last
-	config[sds] = maps.Clone(last[sds])
+	config[sds], config[rds], config[ecds] = maps.Clone(last[sds]), maps.Clone(last[rds]), maps.Clone(last[ecds])
+	config.TakeAccess(s.server.catalog.encoder.Unpatched(*proxy))
 	for _, resource := range s.server.catalog.encoder.RawSecrets(proxy) {
 		config[sds][resource.Name] = resource
 	}
