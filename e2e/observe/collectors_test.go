@@ -2,8 +2,12 @@ package observe_test
 
 import (
 	"bufio"
+	"encoding/pem"
 	"io"
+	"log"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,6 +67,21 @@ func startCollector() *collector {
 	server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = server.Serve(listener) }()
 	DeferCleanup(func() { _ = server.Close() })
+	return c
+}
+
+// startSecureCollector has a certificate for 127.0.0.1, which the processes that start after it trust.
+func startSecureCollector() *collector {
+	c := &collector{received: map[string][]string{}}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a part fails the spec that waits for it
+		c.add(r.URL.Path, string(body))
+	}))
+	server.Config.ErrorLog = log.New(GinkgoWriter, "", 0)
+	server.StartTLS()
+	DeferCleanup(server.Close)
+	c.port = server.Listener.Addr().(*net.TCPAddr).Port
+	GinkgoT().Setenv("SSL_CERT_FILE", testbed.File("roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))))
 	return c
 }
 

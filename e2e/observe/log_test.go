@@ -9,6 +9,7 @@ import (
 	logsv1 "go.opentelemetry.io/proto/otlp/logs/v1"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
 )
 
@@ -102,5 +103,24 @@ func logSpecs(m *mesh) {
 		Eventually(func() []string { call(m.toDB, "GET /"); return file.lines() }).Should(ContainElement("closed"))
 		useKept()
 		Expect(m.listenerEdits()).To(Equal(edits))
+	})
+
+	It("keeps serving when Envoy cannot open the file", func() {
+		m.write(api.MeshAccessLogType, "out", on("web")+toMesh((newLogFile()+"/no/such/folder").backend("lost")))
+		Eventually(m.zone.Proxy("web")).Should(HaveField("State", rest.Rejected))
+		Eventually(func() error { return InterceptGomegaFailure(func() { keptConnection(m.toBackend)() }) }).Should(Succeed())
+		Expect(call(m.toDB, "GET /").Status).To(Equal(http.StatusOK))
+	})
+
+	It("fails no request while HTTP listeners drain for it", func() {
+		load, file := testbed.StartLoad(m.toBackend), newLogFile()
+		load.AwaitAnswers("backend", 10)
+		for _, word := range []string{"one", "two", "three"} {
+			m.apply(api.MeshAccessLogType, "in", `rules: [{default: {backends: [`+file.backend("in "+word)+`]}}]`)
+			m.apply(api.MeshAccessLogType, "out", toMesh(file.backend("out "+word)))
+			load.AwaitAnswers("backend", 10)
+		}
+		Expect(load.Stop()).To(Succeed())
+		Eventually(file.lines).Should(ContainElements("in one", "out three"))
 	})
 }

@@ -34,11 +34,12 @@ type mesh struct {
 	// toBackend and toDB are web's outbounds, and inbound is backend's HTTP port.
 	toBackend, toDB, inbound int
 	application              *testbed.Backend
+	secure                   *collector
 }
 
 func startMesh() *mesh {
 	GinkgoHelper()
-	m := &mesh{zone: bed.Zone("east"), toBackend: bed.Port(), toDB: bed.Port(), inbound: bed.Port(), application: testbed.StartBackend("backend")}
+	m := &mesh{secure: startSecureCollector(), zone: bed.Zone("east"), toBackend: bed.Port(), toDB: bed.Port(), inbound: bed.Port(), application: testbed.StartBackend("backend")}
 	m.zone.Apply(`{type: Mesh, name: shop, skipCreatingInitialPolicies: ["*"],
 		mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin, mode: PERMISSIVE}]}}`,
 		policy("MeshTrafficPermission", "all", `from: [{targetRef: {kind: Mesh}, default: {action: Allow}}]`),

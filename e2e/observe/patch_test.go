@@ -62,9 +62,6 @@ func patchSpecs(m *mesh) {
 			{cluster: {operation: Patch, match: {name: backend, origin: outbound}, value: 'max_requests_per_connection: 1'}},
 			{virtualHost: {operation: Patch, match: {name: backend, routeConfigurationName: "outbound:backend"},
 				jsonPatches: [{op: add, path: /responseHeadersToAdd/-, value: {header: {key: x-patched, value: "yes"}}}]}},
-			{virtualHost: {operation: Add, match: {origin: outbound},
-				value: '{name: teapot, domains: ["*:`+fmt.Sprint(m.toBackend)+`"], routes: [{match: {prefix: /}, direct_response: {status: 418}}]}'}},
-			{virtualHost: {operation: Remove, match: {name: teapot}}},
 			{networkFilter: {operation: Patch, match: {name: envoy.filters.network.tcp_proxy},
 				value: '{typed_config: {"@type": `+extensions+`filters.network.tcp_proxy.v3.TcpProxy, stat_prefix: patched}}'}}`))
 		Eventually(answer(m.toBackend, "GET /")).Should(HaveField("Response", HaveKey("X-Patched")))
@@ -73,6 +70,13 @@ func patchSpecs(m *mesh) {
 		useKept()
 		Expect(m.listenerEdits()).To(Equal(edits))
 		Expect(m.zone.Proxy("web")().Problems).To(BeEmpty())
+	})
+
+	It("replaces a virtual host", func() {
+		m.apply(api.MeshProxyPatchType, "backend", on("backend")+modifications(`
+			{virtualHost: {operation: Remove, match: {name: backend}}},
+			{virtualHost: {operation: Add, match: {origin: inbound}, value: '{name: teapot, domains: ["*"], routes: [{match: {prefix: /}, direct_response: {status: 418}}]}'}}`))
+		Eventually(answer(m.toBackend, "GET /")).Should(HaveField("Status", http.StatusTeapot))
 	})
 
 	It("reports a match that hits nothing, and keeps the configuration when a patch fails", func() {

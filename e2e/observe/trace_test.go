@@ -54,6 +54,16 @@ func traceSpecs(m *mesh) {
 		Expect(m.listenerEdits()).To(Equal(edits))
 	})
 
+	It("reports over HTTPS only to a collector whose certificate has its name", func() {
+		zipkin := func(host string) string {
+			return fmt.Sprintf(`default: {backends: [{type: Zipkin, zipkin: {url: "https://%s:%d", apiVersion: httpProto}}]}`, host, m.secure.port)
+		}
+		m.apply(api.MeshTraceType, "web", on("web")+zipkin("127.0.0.1"))
+		m.apply(api.MeshTraceType, "backend", on("backend")+zipkin("localhost"))
+		Eventually(func() float64 { call(m.toBackend, "GET /secret"); return m.backend.Stat(`ssl.fail_verify_san`) }).Should(BeNumerically(">", 0))
+		Eventually(m.secure.at).WithArguments("/api/v2/spans").Should(ContainElement(ContainSubstring("/secret")))
+	})
+
 	It("reports to Datadog, with a service for each direction", func() {
 		server := startCollector()
 		m.apply(api.MeshTraceType, "all", `default: {backends: [{type: Datadog, datadog: {url: "http://`+testbed.Loopback(server.port)+`", splitService: true}}]}`)

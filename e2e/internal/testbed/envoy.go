@@ -32,7 +32,7 @@ func (t *Testbed) Envoy(zone *ControlPlane, name, transport string, flags ...str
 	}
 	bootstrap := zone.Kdsctl(append(args, flags...)...).OK()
 	envoy := &Envoy{Admin: "http://" + Loopback(port), Process: t.Start(t.EnvoyPath, nil,
-		"-c", File("bootstrap.yaml", bootstrap), "--concurrency", "2", "--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")}
+		"-c", File("bootstrap.yaml", bootstrap), "--concurrency", "2", "--disable-hot-restart", "--drain-time-s", "1", "--file-flush-interval-msec", "100", "--log-level", "warn")}
 	DeferCleanup(envoy.showTrouble, name)
 	Eventually(func() (string, error) { return Fetch(envoy.Admin + "/ready") }).Should(Equal("LIVE\n"))
 	Eventually(zone.presenceOf(name)).Should(Or(BeEmpty(), Equal(api.PresenceAssumed)))

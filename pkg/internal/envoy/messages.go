@@ -45,6 +45,7 @@ func spell(proxy *plain.Proxy) *Messages {
 	}
 	m.addMetrics(proxy.Metrics)
 	m.patch(proxy)
+	m.retireOldManagers()
 	m.moveFiltersToExtensions()
 	m.addZoneListener(proxy.Zone)
 	m.addEnvoyConfigs(proxy)

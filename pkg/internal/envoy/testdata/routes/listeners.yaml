@@ -17,6 +17,12 @@
             resourceApiVersion: V3
           routeConfigName: 127.0.0.1:9000
         httpFilters:
+        - name: retire.3f7e78b36245b09b
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            defaultSourceCode:
+              inlineString: function envoy_on_request(request) request:streamInfo():drainConnectionUponCompletion() end
+            sharedVmId: retire
         - name: envoy.filters.http.router
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

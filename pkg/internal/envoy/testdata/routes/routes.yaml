@@ -106,3 +106,7 @@
         cluster: http:service:api
         timeout: 15s
         idleTimeout: 1800s
+  typedPerFilterConfig:
+    retire.3f7e78b36245b09b:
+      "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+      disabled: true

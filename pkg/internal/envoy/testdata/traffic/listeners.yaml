@@ -25,6 +25,12 @@
             resourceApiVersion: V3
           routeConfigName: 10.0.0.1:80
         httpFilters:
+        - name: retire.453b229a8ea858df
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            defaultSourceCode:
+              inlineString: function envoy_on_request(request) request:streamInfo():drainConnectionUponCompletion() end
+            sharedVmId: retire
         - name: envoy.filters.http.rbac
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
@@ -90,6 +96,12 @@
             resourceApiVersion: V3
           routeConfigName: 127.0.0.1:1
         httpFilters:
+        - name: retire.3bf4a6b9cf373752
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            defaultSourceCode:
+              inlineString: function envoy_on_request(request) request:streamInfo():drainConnectionUponCompletion() end
+            sharedVmId: retire
         - name: envoy.filters.http.router
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -118,6 +130,12 @@
             resourceApiVersion: V3
           routeConfigName: 127.0.0.1:2
         httpFilters:
+        - name: retire.0465b1d85ffc69da
+          typedConfig:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            defaultSourceCode:
+              inlineString: function envoy_on_request(request) request:streamInfo():drainConnectionUponCompletion() end
+            sharedVmId: retire
         - name: envoy.filters.http.router
           typedConfig:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -53,6 +53,10 @@
             key: x-limited
             value: "yes"
           appendAction: OVERWRITE_IF_EXISTS_OR_ADD
+  typedPerFilterConfig:
+    retire.453b229a8ea858df:
+      "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+      disabled: true
 - "@type": type.googleapis.com/envoy.config.route.v3.RouteConfiguration
   name: 127.0.0.1:1
   virtualHosts:
@@ -118,6 +122,10 @@
             key: tenant
         - connectionProperties:
             sourceIp: true
+  typedPerFilterConfig:
+    retire.3bf4a6b9cf373752:
+      "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+      disabled: true
 - "@type": type.googleapis.com/envoy.config.route.v3.RouteConfiguration
   name: 127.0.0.1:2
   virtualHosts:
@@ -137,3 +145,7 @@
           retryBackOff:
             baseInterval: 0.010s
             maxInterval: 0.010s
+  typedPerFilterConfig:
+    retire.0465b1d85ffc69da:
+      "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+      disabled: true
