@@ -2,6 +2,7 @@ package nodrop_test
 
 import (
 	"fmt"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -66,6 +67,16 @@ var _ = Describe("a change that Envoy rejects", func() {
 			Expect(activeClusters()).To(ContainSubstring(`"connect_timeout": "22s"`))
 			w.expectNoFailure("v2")
 		})
+	})
+
+	It("leaves a restarted proxy the kind of key that its last good configuration needs", func() {
+		w := startWorld("delta", mesh("ca-1", ""))
+		onlyRSA := "{type: MeshTLS, name: rsa, spec: {rules: [{default: {tlsVersion: {max: TLS12}, tlsCiphers: [ECDHE-RSA-AES256-GCM-SHA384]}}]}}"
+		w.global.Apply(inShop(onlyRSA), inShop(strings.Replace(rejectedCluster, "name: web", "name: api-tcp", 1)))
+		Eventually(w.zone.Proxy("v1")).Should(HaveField("State", rest.Rejected))
+		w.envoys["v1"].Kill()
+		bed.Envoy(w.zone, "v1", "delta")
+		Eventually(func() (string, error) { return testbed.AskTCP(w.ports["tcp"]) }).Should(Equal("v1"))
 	})
 
 	It("does not keep `proxy run` from starting the proxy again", func() {

@@ -1,6 +1,7 @@
 package plain
 
 import (
+	"strings"
 	"time"
 
 	"github.com/kds-mesh/kds/pkg/internal/identity"
@@ -24,6 +25,15 @@ type Identity struct {
 	RSA      bool               `json:"rsa,omitempty"`
 	Lifetime time.Duration      `json:"lifetime"`
 	Issuer   identity.Authority `json:"-"`
+}
+
+// WithOtherKey returns the same identity with the other kind of key, which has a name of its own.
+func (i Identity) WithOtherKey() Identity {
+	const prefix = "rsa-"
+	if i.Name, i.RSA = strings.TrimPrefix(i.Name, prefix), !i.RSA; i.RSA {
+		i.Name = prefix + i.Name
+	}
+	return i
 }
 
 // NameMatch compares a URI in a peer's certificate.

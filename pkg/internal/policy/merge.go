@@ -37,7 +37,7 @@ func outboundEntries[P api.Policy, C any](b *builder, s service, route *api.Reso
 func inboundEntries[P api.Policy, C any](b *builder, inbound *meshpb.Inbound, settings func(P) []C) []entry[C] {
 	var entries []entry[C]
 	for _, policy := range b.general {
-		if spec, ok := policy.Spec.(P); ok && (inbound == nil || selectsInbound(policy, inbound)) {
+		if spec, ok := policy.Spec.(P); ok && (inbound == nil || b.selectsListener(policy, inbound)) {
 			for _, conf := range settings(spec) {
 				entries = append(entries, entry[C]{policy: policy, conf: conf})
 			}

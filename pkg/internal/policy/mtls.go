@@ -39,13 +39,14 @@ func (x *Index) updateTerms(mesh string) bool {
 // it and takes any peer of that mesh.
 func (b *builder) meshTLS(mesh string, uris []string, rsa bool) plain.TLS {
 	terms := b.tlsTerms(mesh)
-	end := plain.TLS{Certificate: "identity:" + mesh, Trust: "trust:" + mesh, Peers: anyoneIn(mesh)}
+	own := plain.Identity{Name: "identity:" + mesh, URIs: uris, Lifetime: terms.Lifetime, Issuer: terms.Issuer}
 	if rsa {
-		end.Certificate = "rsa-" + end.Certificate
+		own = own.WithOtherKey()
 	}
-	if !slices.ContainsFunc(b.result.Identities, func(i plain.Identity) bool { return i.Name == end.Certificate }) {
-		b.result.Identities = append(b.result.Identities, plain.Identity{Name: end.Certificate, URIs: uris, RSA: rsa, Lifetime: terms.Lifetime, Issuer: terms.Issuer})
+	if !slices.ContainsFunc(b.result.Identities, func(i plain.Identity) bool { return i.Name == own.Name }) {
+		b.result.Identities = append(b.result.Identities, own)
 	}
+	end := plain.TLS{Certificate: own.Name, Trust: "trust:" + mesh, Peers: anyoneIn(mesh)}
 	if terms.Problem != "" {
 		b.problemf("mesh %s has mTLS and no CA, so its traffic is refused: %s", mesh, terms.Problem)
 	}

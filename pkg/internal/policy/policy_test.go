@@ -133,6 +133,13 @@ var _ = Describe("Index", func() {
 		Entry("a match that is hidden", httpRoute("r", "", "{matches: [{path: {type: PathPrefix, value: /}}, {method: GET}], default: {}}"), "is never reached"),
 	)
 
+	It("gives two inbounds on one port the policies of both", func() {
+		proxy := build(`{type: Dataplane, name: web, networking: {address: 10.0.0.1, inbound: [
+			{port: 80, servicePort: 8080, tags: {kuma.io/service: web}}, {port: 80, servicePort: 8080, tags: {kuma.io/service: admin}}]}}`,
+			"{type: MeshTimeout, name: t, spec: {targetRef: {kind: MeshService, name: admin}, from: [{targetRef: {kind: Mesh}, default: {idleTimeout: 7s}}]}}")
+		Expect(proxy.Listeners).To(ConsistOf(HaveField("TCP.IdleTimeout", 7*time.Second)))
+	})
+
 	It("takes no protocol from an inbound that is ignored", func() {
 		proxy := build(`{type: Dataplane, name: idle, networking: {address: 10.0.1.9, inbound: [{port: 1, state: Ignored, tags: {kuma.io/service: backend}}]}}`)
 		Expect(proxy.Listeners[byTag].HTTP).NotTo(BeNil())

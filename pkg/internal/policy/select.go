@@ -54,6 +54,15 @@ func selectsProxy(policy, proxy *api.Resource) bool {
 	}
 }
 
+// selectsListener is true if the policy selects the inbound, or another that shares its socket and so its listener.
+func (b *builder) selectsListener(policy *api.Resource, inbound *meshpb.Inbound) bool {
+	dataplane, _ := b.proxy.Spec.(*meshpb.Dataplane)
+	networking := dataplane.GetNetworking()
+	return selectsInbound(policy, inbound) || slices.ContainsFunc(networking.GetInbound(), func(other *meshpb.Inbound) bool {
+		return other.GetPort() == inbound.GetPort() && networking.ListenAddress(other) == networking.ListenAddress(inbound) && selectsInbound(policy, other)
+	})
+}
+
 // selectsInbound narrows a policy that selects the proxy to some of its inbounds.
 func selectsInbound(policy *api.Resource, inbound *meshpb.Inbound) bool {
 	switch target := policy.Spec.(api.Policy).Target().OrMesh(); target.Kind {

@@ -51,6 +51,17 @@ func issue(id plain.Identity, encoder *envoy.Encoder, now time.Time) (certificat
 	return certificate{id, resource, now.Add(max(wait, time.Second/2))}, err
 }
 
+// identitiesInUse adds to those of the target what only a held or draining listener still asks for.
+func (s *stream) identitiesInUse() []plain.Identity {
+	inUse := slices.Clip(s.identities)
+	for _, id := range s.identities {
+		if other := id.WithOtherKey(); s.machine.channels[sds].slots[other.Name] != nil {
+			inUse = append(inUse, other)
+		}
+	}
+	return inUse
+}
+
 // earliest takes the zero time for never.
 func earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

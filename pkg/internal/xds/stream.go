@@ -149,7 +149,7 @@ func (s *stream) step() (err error) {
 	if err := s.refresh(); err != nil {
 		return err
 	}
-	if s.renewAt, err = s.issued.renew(s.identities, s.server.catalog.encoder, time.Now()); err != nil {
+	if s.renewAt, err = s.issued.renew(s.identitiesInUse(), s.server.catalog.encoder, time.Now()); err != nil {
 		s.log.Error("cannot issue a certificate", "error", err)
 		return status.Error(codes.Internal, "the zone cannot issue a certificate")
 	}
