@@ -98,8 +98,7 @@ var _ = Describe("a staged rollout", Ordered, func() {
 	})
 
 	It("keeps what Envoy rejects from the second zone, rolls it back in the first, and fails no request", func() {
-		const received = `kds_resources_total{direction="received"`
-		before := []float64{sites[1].Metric(received), sites[2].Metric(received)}
+		const received = `kds_resources_total{direction="received",type=`
 		staged := stage("undoing", rejected, stamp("b"))
 		ended, err := await(staged)
 		Expect(ended, err).To(And(HaveField("State", rest.RolloutAborted), HaveField("Reason", MatchRegexp(`^one/web \(rejected\).*broken`))))
@@ -111,7 +110,11 @@ var _ = Describe("a staged rollout", Ordered, func() {
 		Expect(sites[0].Proxy("web")()).To(HaveField("State", rest.Synced))
 		Expect(sites[0].List(api.MeshProxyPatchType)).To(BeEmpty())
 		Expect(editions()).To(Equal("a a a"))
-		Expect([]float64{sites[1].Metric(received), sites[2].Metric(received)}).To(And(Equal(before), HaveEach(BeNumerically(">", 0))))
+		Expect(sites[0].Metric(received+`"MeshProxyPatch"`)).To(Equal(2.0), "the patch and its removal")
+		for _, later := range sites[1:] {
+			Expect(later.Metric(received + `"MeshProxyPatch"`)).To(BeZero())
+			Expect(later.Metric(received+`"MeshHTTPRoute"`)).To(Equal(1.0), "only the route from before")
+		}
 		Expect(global.Client.ProxiesBehind(context.Background(), staged, 0)).To(And(HaveLen(3), HaveEach(HaveField("State", rest.Rejected))))
 
 		again := global.Kdsctl("apply", "-f", testbed.File("change.yaml", rejected+"\n---\n"+stamp("b")), "--rollout", "undoing")
