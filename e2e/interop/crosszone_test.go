@@ -40,15 +40,15 @@ var _ = DescribeTableSubtree("traffic between a Kuma zone and a kds zone", Order
 		Eventually(theirs.Names(api.SecretType)).Should(ContainElements("dataplane-token-signing-key-default-1", "default.ca-builtin-key-ca"))
 		theirs.awaitZoneTokenKey()
 
+		var started []*kumaDP
 		// Kuma's proxies are run by kuma-dp, and ours are plain Envoys.
 		start := func(zone, name, resource string, token func() string, flags ...string) *testbed.Envoy {
 			if zone == "kds" {
 				ours.Apply(strings.Replace(resource, "ADMIN", strconv.Itoa(bed.Port()), 1))
 				return bed.Envoy(ours, name, "delta")
 			}
-			started := newKumaDP(resource, token(), flags...).dial(theirs)
-			awaitReady(started)
-			return started.Envoy
+			started = append(started, newKumaDP(resource, token(), flags...).dial(theirs))
+			return started[len(started)-1].Envoy
 		}
 		for zone, far := range other {
 			passages[zone+" in"] = start(zone, "in-"+zone, ingress("in-"+zone), func() string { return zoneToken }, "--proxy-type", "ingress")
@@ -66,6 +66,8 @@ var _ = DescribeTableSubtree("traffic between a Kuma zone and a kds zone", Order
 					byLabels(port("MeshMultiZoneService"), "MeshMultiZoneService", "any-"+far, ports[far])), func() string { return ctl.serviceToken(caller) })
 			}
 		}
+		// Kuma's egress gets ready only once it has somewhere to lead.
+		awaitReady(started...)
 	})
 
 	for _, zone := range []string{"kds", "kuma"} {
@@ -73,7 +75,8 @@ var _ = DescribeTableSubtree("traffic between a Kuma zone and a kds zone", Order
 			received := func(passage string) float64 { return passages[passage].Stat(`^tcp\..*downstream_cx_rx_bytes_total`) }
 			awaitOnly(outbounds[route{zone, "web", way}], "api-"+other[zone])
 			on := []string{other[zone] + " in"}
-			if viaEgress {
+			// Kuma's proxies take only calls by tag through their egress.
+			if viaEgress && (zone == "kds" || way == "tag") {
 				on = append(on, zone+" out")
 			}
 			for _, passage := range on {

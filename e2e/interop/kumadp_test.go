@@ -3,7 +3,13 @@
 package interop_test
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -57,9 +63,16 @@ func newKumaDP(resource, token string, flags ...string) *kumaDP {
 	workDir, err := os.MkdirTemp("", "dp")
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(os.RemoveAll, workDir)
-	admin := bed.Port()
-	return &kumaDP{Envoy: &testbed.Envoy{Admin: "http://" + testbed.Loopback(admin)}, readinessPort: bed.Port(), args: append([]string{
-		"run", "--dataplane-file", testbed.File("proxy.yaml", strings.Replace(resource, "ADMIN", strconv.Itoa(admin), 1)),
+	// In a Kuma zone, only the Unix socket has all the pages of the admin port.
+	admin := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "localhost"}) },
+		Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("unix", filepath.Join(workDir, "kuma-envoy-admin.sock"))
+		}},
+	})
+	DeferCleanup(admin.Close)
+	return &kumaDP{Envoy: &testbed.Envoy{Admin: admin.URL}, readinessPort: bed.Port(), args: append([]string{
+		"run", "--dataplane-file", testbed.File("proxy.yaml", strings.Replace(resource, "ADMIN", strconv.Itoa(bed.Port()), 1)),
 		"--dataplane-token-file", testbed.File("token", token), "--work-dir", workDir, "--binary-path", bed.EnvoyPath,
 		"--concurrency", "2", "--envoy-log-level", "warn", "--dns-enabled=false", "--drain-time", "6s",
 	}, flags...)}

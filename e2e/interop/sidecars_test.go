@@ -3,9 +3,9 @@
 package interop_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"syscall"
 
@@ -14,6 +14,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
 )
 
@@ -70,10 +71,10 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 	if mode == "Exclusive" {
 		call = func(port int) string { return byLabels(port, "MeshMultiZoneService", "backend", servicePort) }
 		global.Apply(fmt.Sprintf(`{type: MeshMultiZoneService, mesh: default, name: backend,
-  spec: {selector: {meshService: {matchLabels: {kuma.io/display-name: backend}}}, ports: [{port: %d, appProtocol: http}]}}`, servicePort))
+  spec: {selector: {meshService: {matchLabels: {app: backend}}}, ports: [{port: %d, appProtocol: http}]}}`, servicePort))
 		for _, zone := range []site{old, next} {
 			// All the proxies are on one machine, so their ports differ, and only a name can stand for them.
-			kumactlFor(zone.URL).apply(fmt.Sprintf(`{type: MeshService, mesh: default, name: backend, labels: {kuma.io/origin: zone},
+			kumactlFor(zone.URL).apply(fmt.Sprintf(`{type: MeshService, mesh: default, name: backend, labels: {kuma.io/origin: zone, app: backend},
   spec: {selector: {dataplaneTags: {kuma.io/service: backend}}, ports: [{port: %d, targetPort: main, appProtocol: http}]}}`, servicePort)).OK()
 		}
 	}
@@ -94,10 +95,8 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 	}
 	startLoad("web-1")
 	startLoad("web-2")
-	authority := func(name string) string {
-		return regexp.MustCompile(`(?s)"ca_cert".*?"serial_number": "(\w+)"`).FindStringSubmatch(proxies[name].Page("/certs"))[1]
-	}
-	kumasCA := authority("backend-1")
+	authority := find(global.ControlPlane, api.SecretType, "default.ca-builtin-cert-ca")().Spec.(*systempb.Secret).GetData().GetValue()
+	trustsKumasCA := ContainSubstring(base64.StdEncoding.EncodeToString(authority))
 
 	// The application stops with its sidecar, so a caller that moves sends nothing meanwhile.
 	move := func(name string, to site, answers map[string]string) {
@@ -117,7 +116,7 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 		for caller, backend := range answers {
 			loads[caller].AwaitAnswers(backend, 20)
 		}
-		Expect(authority(name)).To(Equal(kumasCA))
+		Expect(proxies[name].Page("/config_dump?resource=dynamic_active_secrets")).To(trustsKumasCA)
 	}
 	move("web-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
 	move("backend-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
