@@ -51,7 +51,7 @@ var _ = DescribeTableSubtree("traffic between a Kuma zone and a kds zone", Order
 			return started[len(started)-1].Envoy
 		}
 		for zone, far := range other {
-			passages[zone+" in"] = start(zone, "in-"+zone, ingress("in-"+zone), func() string { return zoneToken }, "--proxy-type", "ingress")
+			passages[zone+" in"] = start(zone, "in-"+zone, ingress("in-"+zone, bed.Port()), func() string { return zoneToken }, "--proxy-type", "ingress")
 			if viaEgress {
 				passages[zone+" out"] = start(zone, "out-"+zone, egress("out-"+zone), func() string { return zoneToken }, "--proxy-type", "egress")
 			}

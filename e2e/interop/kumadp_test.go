@@ -114,9 +114,9 @@ func workload(name, service string, port int, outbounds ...string) string {
 		name, port, testbed.StartBackend(name).Port, service, strings.Join(outbounds, ", "))
 }
 
-func ingress(name string) string {
+func ingress(name string, port int) string {
 	return fmt.Sprintf(`{type: ZoneIngress, name: %s, networking: {address: 127.0.0.1, port: %d, advertisedAddress: 127.0.0.1, advertisedPort: %[2]d,
-  admin: {port: ADMIN}}}`, name, bed.Port())
+  admin: {port: ADMIN}}}`, name, port)
 }
 
 func egress(name string) string {

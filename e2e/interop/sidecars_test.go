@@ -58,12 +58,15 @@ var _ = Describe("kuma-dp on a kds zone", Ordered, ContinueOnFailure, func() {
 
 var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a time, and back, with no failed request", func(mode string) {
 	global := kumaGlobal(withoutMesh)
-	global.Apply(securedDefault("meshServices: {mode: "+mode+"}"), webCallsAll)
+	global.Apply(securedDefault("routing: {localityAwareLoadBalancing: true}, meshServices: {mode: "+mode+"}"), webCallsAll)
 	old, next := kumaSite("old", global.ControlPlane), kdsSite(bed.Zone("next", "--global", plaintext(global.ControlPlane)))
+	doors, zones := map[string]string{}, map[string]site{"web-1": old, "web-2": old}
 	for _, zone := range []site{old, next} {
 		Eventually(zone.Names(api.MeshTrafficPermissionType)).ShouldNot(BeEmpty())
 		zone.awaitZoneTokenKey()
-		awaitReady(newKumaDP(ingress(zone.Name), global.zoneToken(zone.Name), "--proxy-type", "ingress").dial(zone))
+		port := bed.Port()
+		doors[zone.Name] = testbed.Loopback(port)
+		awaitReady(newKumaDP(ingress(zone.Name, port), global.zoneToken(zone.Name), "--proxy-type", "ingress").dial(zone))
 	}
 
 	const servicePort = 80
@@ -113,7 +116,15 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 		for _, zone := range []site{old, next} {
 			Eventually(func() bool { return find(zone.ControlPlane, api.DataplaneType, name)() != nil }).Should(Equal(zone == to))
 		}
+		// Before the next instance leaves, callers in the other zone must know of this one.
+		zones[name] = to
+		for caller := range outbounds {
+			if loads[name] == nil && zones[caller] != to {
+				Eventually(proxies[caller].Page).WithArguments("/clusters").Should(ContainSubstring(doors[to.Name]+"::health_flags::healthy"))
+			}
+		}
 		for caller, backend := range answers {
+			By(caller + " reaches " + backend)
 			loads[caller].AwaitAnswers(backend, 20)
 		}
 		Expect(proxies[name].Page("/config_dump?resource=dynamic_active_secrets")).To(trustsKumasCA)
