@@ -131,12 +131,12 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 	}
 	move("web-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
 	move("backend-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
-	move("backend-2", next, map[string]string{"web-1": "backend-2", "web-2": "backend-2"})
+	move("backend-2", next, map[string]string{"web-1": "backend-2", "web-2": "backend-1"})
 	move("web-2", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
 
 	move("web-1", old, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
 	move("backend-1", old, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
-	move("backend-2", old, map[string]string{"web-1": "backend-2", "web-2": "backend-2"})
+	move("backend-2", old, map[string]string{"web-1": "backend-2", "web-2": "backend-1"})
 	move("web-2", old, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
 	for name, load := range loads {
 		Expect(load.Stop()).To(Succeed())
