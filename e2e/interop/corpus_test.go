@@ -76,7 +76,7 @@ func rawSpecs(plane *testbed.ControlPlane, resources []*api.Resource) map[string
 				name = item["name"].(string)
 			}
 			// A global fills in the zone of an ingress or egress; the rest is not the spec.
-			for _, field := range []string{"name", "labels", "kri", "snis", "creationTime", "modificationTime", "status", "zone"} {
+			for _, field := range []string{"name", "labels", "kri", "snis", "creationTime", "modificationTime", "status", "unresolved", "zone"} {
 				delete(item, field)
 			}
 			if wanted[name] {

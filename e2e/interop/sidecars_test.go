@@ -101,6 +101,8 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 	authority := find(global.ControlPlane, api.SecretType, "default.ca-builtin-cert-ca")().Spec.(*systempb.Secret).GetData().GetValue()
 	trustsKumasCA := ContainSubstring(base64.StdEncoding.EncodeToString(authority))
 
+	// An ingress balances connections, not requests, so a caller behind one may stay with one instance.
+	const either = "either backend"
 	// The application stops with its sidecar, so a caller that moves sends nothing meanwhile.
 	move := func(name string, to site, answers map[string]string) {
 		GinkgoHelper()
@@ -125,19 +127,21 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 		}
 		for caller, backend := range answers {
 			By(caller + " reaches " + backend)
-			loads[caller].AwaitAnswers(backend, 20)
+			if backend != either {
+				loads[caller].AwaitAnswers(backend, 20)
+				continue
+			}
+			answered := func() float64 { return proxies[caller].Stat(`^cluster\.[^ ]*backend[^ ]*\.upstream_rq_200`) }
+			Eventually(answered).Should(BeNumerically(">=", answered()+20))
 		}
 		Expect(proxies[name].Page("/config_dump?resource=dynamic_active_secrets")).To(trustsKumasCA)
 	}
-	move("web-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
-	move("backend-1", next, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
-	move("backend-2", next, map[string]string{"web-1": "backend-2", "web-2": "backend-1"})
-	move("web-2", next, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
-
-	move("web-1", old, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
-	move("backend-1", old, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
-	move("backend-2", old, map[string]string{"web-1": "backend-2", "web-2": "backend-1"})
-	move("web-2", old, map[string]string{"web-1": "backend-1", "web-2": "backend-1"})
+	for _, to := range []site{next, old} {
+		move("web-1", to, map[string]string{"web-1": either, "web-2": "backend-1"})
+		move("backend-1", to, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
+		move("backend-2", to, map[string]string{"web-1": "backend-2", "web-2": either})
+		move("web-2", to, map[string]string{"web-1": "backend-1", "web-2": "backend-2"})
+	}
 	for name, load := range loads {
 		Expect(load.Stop()).To(Succeed())
 		Expect(proxies[name].Stat(`upstream_rq_retry`)).To(BeZero())
