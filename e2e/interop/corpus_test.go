@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
 )
@@ -154,6 +156,13 @@ var _ = DescribeTable("the corpus crosses KDS unchanged", func(origin api.Origin
 	}
 
 	written := corpusFor(origin)
+	if link.from == ours {
+		// A kds zone refuses these.
+		written = slices.DeleteFunc(written, func(r *api.Resource) bool {
+			dataplane, _ := r.Spec.(*meshpb.Dataplane)
+			return dataplane.GetNetworking().GetTransparentProxying() != nil
+		})
+	}
 	AddReportEntry("files", len(written))
 	var refusals []string
 	for _, r := range written {
