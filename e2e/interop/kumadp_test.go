@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -41,7 +42,7 @@ func kumaSite(name string, global *testbed.ControlPlane) site {
 		"KUMA_DP_SERVER_HDS_INTERVAL=500ms", "KUMA_DP_SERVER_HDS_REFRESH_INTERVAL=500ms", "KUMA_MULTIZONE_ZONE_INGRESS_UPDATE_INTERVAL=200ms",
 		"KUMA_CORE_RESOURCES_STATUS_MESH_SERVICE_INTERVAL=200ms", "KUMA_CORE_RESOURCES_STATUS_MESH_MULTI_ZONE_SERVICE_INTERVAL=200ms",
 		"KUMA_XDS_SERVER_DATAPLANE_STATUS_FLUSH_INTERVAL=500ms")
-	return site{zone.ControlPlane, "localhost:" + port, filepath.Join(workDir, "kuma-cp.crt")}
+	return site{zone.ControlPlane, "127.0.0.1:" + port, filepath.Join(workDir, "kuma-cp.crt")}
 }
 
 func (s site) awaitZoneTokenKey() {
@@ -103,7 +104,8 @@ func (d *kumaDP) readiness() (string, error) {
 func awaitReady(all ...*kumaDP) {
 	GinkgoHelper()
 	for _, d := range all {
-		Eventually(d.readiness).Should(Equal("LIVE\n"))
+		// Kuma makes an RSA key for each proxy, which can take long on a busy machine.
+		Eventually(d.readiness).WithTimeout(2 * time.Minute).Should(Equal("LIVE\n"))
 	}
 }
 

@@ -94,7 +94,7 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 		GinkgoHelper()
 		awaitReady(proxies[name])
 		Eventually(answerAt(outbounds[name])).Should(HaveField("Status", http.StatusOK))
-		loads[name] = testbed.StartLoad(outbounds[name], "x-delay: 20ms")
+		loads[name] = testbed.StartLoad(outbounds[name], "x-delay: 50ms")
 	}
 	startLoad("web-1")
 	startLoad("web-2")
