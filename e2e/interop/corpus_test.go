@@ -77,8 +77,8 @@ func rawSpecs(plane *testbed.ControlPlane, resources []*api.Resource) map[string
 			if !hasLabel {
 				name = item["name"].(string)
 			}
-			// A global fills in the zone of an ingress or egress; the rest is not the spec.
-			for _, field := range []string{"name", "labels", "kri", "snis", "creationTime", "modificationTime", "status", "unresolved", "zone"} {
+			// A global fills in the zone of an ingress or egress, and Kuma has no serverNames; the rest is not the spec.
+			for _, field := range []string{"name", "labels", "kri", "snis", "creationTime", "modificationTime", "status", "unresolved", "serverNames", "zone"} {
 				delete(item, field)
 			}
 			if wanted[name] {

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -92,6 +93,14 @@ func (d *kumaDP) dial(zone site) *kumaDP {
 		"TMPDIR=" + GinkgoT().TempDir(), fmt.Sprint("KUMA_READINESS_PORT=", d.readinessPort), "KUMA_CONTROL_PLANE_RETRY_BACKOFF=200ms",
 	}, args...)
 	return d
+}
+
+// startAsNotReady edits the Dataplane for a Kuma zone, which would send it callers before its Envoy listens.
+// Kuma makes it ready once Envoy is.
+func (d *kumaDP) startAsNotReady() {
+	GinkgoHelper()
+	file := &d.args[slices.Index(d.args, "--dataplane-file")+1]
+	*file = testbed.File("proxy.yaml", strings.Replace(readFile(*file), "servicePort", "state: NotReady, health: {ready: false}, servicePort", 1))
 }
 
 func (d *kumaDP) readiness() (string, error) {

@@ -111,6 +111,9 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 			Expect(loads[name].Stop()).To(Succeed())
 		}
 		proxies[name].Stop()
+		if to == old {
+			proxies[name].startAsNotReady()
+		}
 		awaitReady(proxies[name].dial(to))
 		if loads[name] != nil {
 			startLoad(name)
