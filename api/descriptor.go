@@ -58,11 +58,6 @@ func (d *Descriptor) applied(effect string) *Descriptor {
 	return d
 }
 
-func (d *Descriptor) ignored(consequence string) *Descriptor {
-	d.Inert, d.Effect = Warning, consequence
-	return d
-}
-
 func (d *Descriptor) unenforced(consequence string) *Descriptor {
 	d.Inert, d.Effect = Unenforced, consequence
 	return d

@@ -52,7 +52,7 @@ func (b *balancer) add(port int) {
 }
 
 func (b *balancer) serve(client net.Conn) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	b.mu.Lock()
 	b.ports = append(b.ports[1:len(b.ports):len(b.ports)], b.ports[0])
 	ports := b.ports

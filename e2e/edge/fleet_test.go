@@ -78,7 +78,7 @@ var _ = Describe("a fleet in two zones", Ordered, func() {
 		loads := loadBoth()
 		open, err := net.Dial("tcp", testbed.Loopback(tcpPort))
 		Expect(err).NotTo(HaveOccurred())
-		defer open.Close()
+		defer func() { _ = open.Close() }()
 		Expect(backendOver(open)).To(Equal(name(0)))
 
 		const last = 11

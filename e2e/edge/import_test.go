@@ -40,7 +40,7 @@ var _ = Describe("an imported file", func() {
 			if err != nil {
 				return nil, err
 			}
-			defer connection.Close()
+			defer func() { _ = connection.Close() }()
 			return io.ReadAll(connection)
 		}).Should(BeEquivalentTo("hello"))
 	})

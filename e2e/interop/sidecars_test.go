@@ -125,7 +125,7 @@ var _ = DescribeTable("sidecars move from a Kuma zone to a kds zone one at a tim
 		zones[name] = to
 		for caller := range outbounds {
 			if loads[name] == nil && zones[caller] != to {
-				Eventually(proxies[caller].Page).WithArguments("/clusters").Should(ContainSubstring(doors[to.Name]+"::health_flags::healthy"))
+				Eventually(proxies[caller].Page).WithArguments("/clusters").Should(ContainSubstring(doors[to.Name] + "::health_flags::healthy"))
 			}
 		}
 		for caller, backend := range answers {

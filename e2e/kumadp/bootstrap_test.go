@@ -187,9 +187,9 @@ var _ = Describe("a zone that kuma-dp dials", Ordered, ContinueOnFailure, func()
 			return response, response.Body.Close()
 		}
 		const settings = "kuma-mesh-metric-config.sock"
-		Expect(get("kuma-envoy-admin.sock", "/ready", "")).To(HaveHTTPStatus(http.StatusOK))                                 //nolint:bodyclose // get does
-		Expect(get(settings, "/meshmetric", "")).To(HaveHTTPStatus(http.StatusNotFound))                                     //nolint:bodyclose // likewise
-		Expect(get(settings, "/dns", "")).To(And(HaveHTTPStatus(http.StatusOK), HaveHTTPHeaderWithValue("ETag", `"empty"`))) //nolint:bodyclose // likewise
-		Expect(get(settings, "/dns", `"empty"`)).To(HaveHTTPStatus(http.StatusNotModified))                                  //nolint:bodyclose // likewise
+		Expect(get("kuma-envoy-admin.sock", "/ready", "")).To(HaveHTTPStatus(http.StatusOK))
+		Expect(get(settings, "/meshmetric", "")).To(HaveHTTPStatus(http.StatusNotFound))
+		Expect(get(settings, "/dns", "")).To(And(HaveHTTPStatus(http.StatusOK), HaveHTTPHeaderWithValue("ETag", `"empty"`)))
+		Expect(get(settings, "/dns", `"empty"`)).To(HaveHTTPStatus(http.StatusNotModified))
 	})
 })

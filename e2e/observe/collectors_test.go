@@ -91,7 +91,7 @@ func startLineCollector() *collector {
 	go func() {
 		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
 			go func() {
-				defer connection.Close()
+				defer func() { _ = connection.Close() }()
 				for lines := bufio.NewScanner(connection); lines.Scan(); {
 					c.add("", lines.Text())
 				}

@@ -40,7 +40,7 @@ var _ = Describe("MeshHealthCheck", Ordered, ContinueOnFailure, func() {
 		a.healthStatus.Store(0)
 		Eventually(backends(port)).Should(only("a", "b"))
 		Eventually(func() ([]byte, error) {
-			Expect(http.Post(s.web.Admin+"/reopen_logs", "", nil)).To(HaveHTTPStatus(http.StatusOK)) //nolint:bodyclose // the matcher does
+			Expect(http.Post(s.web.Admin+"/reopen_logs", "", nil)).To(HaveHTTPStatus(http.StatusOK))
 			return os.ReadFile(log)
 		}).Should(ContainSubstring("eject_unhealthy_event"))
 	}, Entry(nil, "http", "HTTP/1.1"), Entry(nil, "http2", "HTTP/2.0"))

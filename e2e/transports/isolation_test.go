@@ -155,7 +155,7 @@ var _ = Describe("one proxy", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("gets nothing in plaintext", func() {
-		Expect(http.Post("http://"+zone.Address+"/v3/discovery:clusters", "application/json", strings.NewReader("{}"))).Error().To(HaveOccurred()) //nolint:bodyclose // there is none
+		Expect(http.Post("http://"+zone.Address+"/v3/discovery:clusters", "application/json", strings.NewReader("{}"))).Error().To(HaveOccurred())
 		Eventually(zone.Log).Should(ContainSubstring("the port takes only TLS"))
 	})
 
@@ -165,7 +165,7 @@ var _ = Describe("one proxy", Ordered, ContinueOnFailure, func() {
 			"<poll/>": "must be a DiscoveryRequest", `{"resource_names": ["a", "b"]}`: "one name in resource_names",
 			`{"type_url": "other"}`: "SDS serves only", `{"resource_names": ["a"]}`: "node.id must be", strings.Repeat(" ", 1<<20+1): "at most 1 MiB",
 		} {
-			Expect(polls.Post("https://"+zone.Address+"/v3/discovery:secrets", "application/json", strings.NewReader(body))).To( //nolint:bodyclose // the matcher does
+			Expect(polls.Post("https://"+zone.Address+"/v3/discovery:secrets", "application/json", strings.NewReader(body))).To(
 				And(Not(HaveHTTPStatus(http.StatusOK)), HaveHTTPBody(ContainSubstring(reason))))
 		}
 	})

@@ -45,10 +45,10 @@ var _ = Describe("Parse", func() {
 	DescribeTable("names the field and the cause", func(text, message string) {
 		Expect(envoyproto.Parse([]byte(text), &listenerv3.Listener{}).Err()).To(MatchError(ContainSubstring(message)))
 	},
-		Entry(nil, "adress: {}", `adress: Listener has no such field; did you mean "address"?`),
+		Entry(nil, "addrss: {}", `addrss: Listener has no such field; did you mean "address"?`),
 		Entry(nil, "address: {socket_address: {port_value: -1}}", "address.socket_address.port_value: must be an integer from 0"),
 		Entry(nil, "address: {pipe: {}, socket_address: {}}", "address.socket_address: must not be set together with pipe"),
-		Entry(nil, "drain_type: defualt", `did you mean "DEFAULT"?`),
+		Entry(nil, "drain_type: defaul", `did you mean "DEFAULT"?`),
 		Entry(nil, "listener_filters_timeout: 5", "listener_filters_timeout: must be a duration"),
 		Entry(nil, "name: a\nname: b", "name: is set twice"),
 		Entry(nil, "name: [a]", "name: must be a single value, not a list"),

@@ -91,7 +91,7 @@ func (ps *Problems) addViolation(v violation, message protoreflect.MessageDescri
 	} else if indexed && field.IsMap() {
 		path, inner = memberPath(path, key), field.MapValue().Message()
 	}
-	if _, nested := v.Cause().(violations); nested && inner != nil { //nolint:errorlint // as above
+	if _, nested := v.Cause().(violations); nested && inner != nil {
 		ps.addViolations(v.Cause(), inner, path)
 		return
 	}

@@ -54,7 +54,7 @@ func retryConditions(r *plain.Retry) string {
 	spelling := map[string]string{
 		"5xx": "5xx", "GatewayError": "gateway-error", "Reset": "reset", "Retriable4xx": "retriable-4xx", "ConnectFailure": "connect-failure",
 		"EnvoyRatelimited": "envoy-ratelimited", "RefusedStream": "refused-stream", "Http3PostConnectFailure": "http3-post-connect-failure",
-		"Canceled": "cancelled", "DeadlineExceeded": "deadline-exceeded", "Internal": "internal", //nolint:misspell // Envoy's word
+		"Canceled": "cancelled", "DeadlineExceeded": "deadline-exceeded", "Internal": "internal",
 		"ResourceExhausted": "resource-exhausted", "Unavailable": "unavailable",
 	}
 	var conditions []string

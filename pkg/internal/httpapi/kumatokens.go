@@ -87,7 +87,7 @@ func (s *server) addFirstKey(ctx context.Context, mesh string) error {
 		return nil
 	}})
 	if err != nil && s.Store.Snapshot().Get(key.Key) != nil {
-		return nil //nolint:nilerr // another request made it meanwhile, and that one stays
+		return nil
 	}
 	return s.record(ctx, http.MethodPost, revision, results, err)
 }

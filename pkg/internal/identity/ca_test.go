@@ -144,7 +144,7 @@ var _ = Describe("a mesh's CA", func() {
 			Expect(pair.Leaf.Verify(options)).To(ConsistOf(HaveLen(3)))
 			Expect(pair.Certificate).To(HaveLen(2))
 			Expect(fmt.Sprint(pair.Leaf.URIs)).To(Equal("[spiffe://default/web kuma://kuma.io/service/web_a:80]"))
-			Expect(pair.Leaf.PublicKeyAlgorithm == x509.RSA).To(Equal(isRSA))
+			Expect(pair.Leaf.PublicKeyAlgorithm).To(Equal(map[bool]x509.PublicKeyAlgorithm{true: x509.RSA, false: x509.ECDSA}[isRSA]))
 		}
 	})
 

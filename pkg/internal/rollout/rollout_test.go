@@ -217,7 +217,7 @@ var _ = Describe("a staged rollout", func() {
 
 	It("refuses an unknown plan, two that select, and an operator who may not write its resources", func() {
 		w := newWorld("selector: {}, " + twoWaves)
-		Expect(w.try(under("carefull"), timeout("x", 2))).Error().To(MatchError(ContainSubstring("no such plan")))
+		Expect(w.try(under("carefu"), timeout("x", 2))).Error().To(MatchError(ContainSubstring("no such plan")))
 		w.apply("", "{type: RolloutPlan, name: other, spec: {selector: {meshes: [default]}, waves: [{name: all}]}}")
 		Expect(w.try(under(""), timeout("x", 2))).Error().To(MatchError(ContainSubstring("careful and other both select")))
 		denial := errors.New("no")

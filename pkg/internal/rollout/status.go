@@ -44,7 +44,7 @@ func (d *Driver) Wait(ctx context.Context, revision api.Revision) (rest.Rollout,
 			return rest.Rollout{}, ErrNotFound
 		}
 		if !r.isMoving() || ctx.Err() != nil {
-			return d.show(state, r), nil
+			return d.show(state, r), nil //nolint:nilerr // the end of the wait is an answer too
 		}
 		select {
 		case <-ctx.Done():

@@ -96,7 +96,7 @@ func (s *Server) authenticate(ctx context.Context, caller *Caller) (context.Cont
 // lapseOf says why the credentials of a call that is still open have lapsed, or returns nil.
 func lapseOf(call, admitted context.Context) error {
 	if call.Err() != nil || admitted.Err() == nil {
-		return nil
+		return nil //nolint:nilerr // a call that ends by itself has not lapsed
 	}
 	return status.Error(codes.Unauthenticated, context.Cause(admitted).Error())
 }

@@ -62,7 +62,7 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 	branches := sniff.Split(listener, branchCount, patience, s.classifier())
 	failure := func(err error) error {
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // that is a clean stop
 		}
 		return err
 	}

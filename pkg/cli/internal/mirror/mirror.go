@@ -89,7 +89,7 @@ func (m *Mirror) serve(ctx context.Context, reader *Envoy) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	if m.Bootstrap.Credentials != nil {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+m.Token())
 	}
