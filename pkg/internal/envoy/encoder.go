@@ -130,10 +130,12 @@ func (e *Encoder) share(message validated, payload *anypb.Any) *Resource {
 	version := hex.EncodeToString(hash.Sum(nil)[:16])
 
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	if existing := e.shared[version].Value(); existing != nil {
+	existing := e.shared[version].Value()
+	e.mu.Unlock()
+	if existing != nil {
 		return existing
 	}
+	// The walk of a large message is slow, so it holds no lock.
 	resource := &Resource{Name: nameOf(message), Version: version, Payload: payload, Sockets: envoyproto.Sockets(message)}
 	if payload.GetTypeUrl() != envoyproto.Endpoints.URL() { // they name nothing, and change the most
 		for _, reference := range envoyproto.References(message) {
@@ -143,6 +145,11 @@ func (e *Encoder) share(message validated, payload *anypb.Any) *Resource {
 				resource.Needs = append(resource.Needs, reference)
 			}
 		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if existing := e.shared[version].Value(); existing != nil {
+		return existing
 	}
 	e.shared[version] = weak.Make(resource)
 	runtime.AddCleanup(resource, e.forget, version)

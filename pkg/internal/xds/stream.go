@@ -33,6 +33,7 @@ type stream struct {
 	// Only the stream's own goroutine touches these.
 	machine   *machine
 	workload  workload
+	draft     *draft
 	target    *envoy.Config
 	addresses map[string]*envoy.Resource
 	// identities are the certificates that the target needs, and issued those that it has.
@@ -146,6 +147,7 @@ func (s *stream) take(request message) error {
 }
 
 func (s *stream) step() (err error) {
+	s.draftAhead()
 	if err := s.refresh(); err != nil {
 		return err
 	}
@@ -219,9 +221,9 @@ func (s *stream) refresh() error {
 
 // rebuild keeps the last config if there is no new one to be had.
 func (s *stream) rebuild(catalog *catalog) {
-	proxy, topics := catalog.index.Build(s.key)
-	catalog.watch(&s.built, topics)
-	s.server.metrics.builds.Inc()
+	built := s.takeDraft()
+	proxy, config, err := built.proxy, built.config, built.err
+	catalog.watch(&s.built, built.needed)
 	s.status.Registered, s.status.BuildError = proxy != nil, ""
 	if proxy == nil {
 		s.status.Problems = []string{"there is no " + string(s.key.Type) + " of this name, so the proxy keeps what it has"}
@@ -229,10 +231,8 @@ func (s *stream) rebuild(catalog *catalog) {
 		return
 	}
 	s.serveWorkload(workloadOf(catalog.index.Resource(s.key)))
-	proxy.Problems = append(proxy.Problems, envoy.UnmatchedPatches(proxy)...)
 	s.logNewProblems(proxy.Problems)
 	s.status.Problems, s.identities = proxy.Problems, proxy.Identities
-	config, err := catalog.encoder.Config(proxy)
 	if err != nil {
 		s.log.Error("cannot build the configuration; the proxy keeps its last", "error", err)
 		s.status.BuildError, config = err.Error(), s.lastKeptSafe(proxy)
