@@ -2,7 +2,7 @@ package policy
 
 import (
 	"cmp"
-	"reflect"
+	"encoding/json"
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
@@ -63,10 +63,13 @@ func (b *builder) mergedRules(called service) []rule {
 	}
 	sortWeakestFirst(entries)
 	var rules []rule
+	byMatches := map[string]int{}
 	for _, e := range slices.Backward(entries) {
 		for _, next := range e.conf {
-			i := slices.IndexFunc(rules, func(r rule) bool { return reflect.DeepEqual(r.Matches, next.Matches) })
-			if i < 0 {
+			matches, _ := json.Marshal(next.Matches) //nolint:errchkjson // strings always encode
+			i, seen := byMatches[string(matches)]
+			if !seen {
+				byMatches[string(matches)] = len(rules)
 				i, rules = len(rules), append(rules, rule{HTTPRule: api.HTTPRule{Matches: next.Matches}, policy: e.policy})
 			}
 			if merged := &rules[i]; merged.Default.Filters == nil {
