@@ -19,7 +19,8 @@ test:
 	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -timeout 20m ./...
 
 bench: build
-	$(WITH_ENVOY) go run ./e2e/bench -bin bin
+	go build -tags untracked -o bin/untracked/ ./cmd/...
+	$(WITH_ENVOY) go run ./e2e/bench -bin bin -untracked-bin bin/untracked
 
 interop:
 	@test -n "$(KUMA_BIN)" || { echo "usage: make interop KUMA_BIN=DIR, where DIR holds kuma-cp, kuma-dp and kumactl" >&2; exit 2; }

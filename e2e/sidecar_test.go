@@ -102,6 +102,7 @@ var _ = Describe("kdsctl demo", func() {
 		}
 		Expect(demo.Log()).To(ContainSubstring("east  called the backend of west, which saw the caller spiffe://default/web\n"))
 		Expect(demo.Log()).To(MatchRegexp(`west  first answer from east after \S+; requests: \d+ to west, \d+ to east, 0 failed`))
+		Expect(demo.Log()).To(MatchRegexp(`(?s)east  rejected\n  web rejected envoyconfig/echo: .*Address already in use.*east  synced.*none failed`))
 		Expect(os.ReadDir(scratch)).To(BeEmpty())
 		started, err := os.ReadFile(pids)
 		Expect(err).NotTo(HaveOccurred())

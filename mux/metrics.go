@@ -19,7 +19,7 @@ const (
 type metrics struct {
 	generation        *prometheus.HistogramVec
 	generationErrors  prometheus.Counter
-	sync              prometheus.Histogram
+	sync, propagation prometheus.Histogram
 	resources, nacks  *prometheus.CounterVec
 	drift, watermarks prometheus.Counter
 	links, refusals   prometheus.Counter
@@ -37,6 +37,10 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		generationErrors: counter("kds_delta_generation_errors", "Resources or answers that could not be prepared for a peer."),
 		sync: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "kds_resources_sync", Help: "Seconds to validate and store one batch.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 9),
+		}),
+		propagation: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "kds_propagation_seconds", Help: "Seconds from a write on the global until it is live on all proxies of a zone.",
+			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300},
 		}),
 		resources: factory.NewCounterVec(prometheus.CounterOpts{Name: "kds_resources_total", Help: "Items and removals carried over KDS."},
 			[]string{"direction", "type"}),

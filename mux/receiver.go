@@ -38,7 +38,7 @@ type receiver struct {
 	introduced          bool
 	// gathered fires when first answers have waited long enough.
 	gathered    <-chan time.Time
-	tracking    tracking
+	tracking    trackerCall
 	hasReported bool
 }
 

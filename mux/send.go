@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -24,12 +25,18 @@ func (s *sender) sendNext(l *lane) error {
 		s.link.end.metrics.generated(reason, !delta.IsEmpty(), began)
 		s.noteUnsent(l, l.notSent())
 	}
+	if !l.insights {
+		began = s.deliveries.takeDue(began)
+	}
 	if delta.IsEmpty() && delta.Digest == "" {
 		return nil
 	}
 	var mark batchMark
 	if !l.insights && s.link.peer.Features.HasFeature(features.Watermark) {
 		mark.After, s.watermark = before, s.currentWatermark(before)
+		if tracking.Enabled {
+			s.deliveries.open = Delivery{After: before, Through: delta.Cursor.Revision, Due: began}
+		}
 	}
 	return s.send(l, delta, reason, mark)
 }
@@ -160,6 +167,9 @@ func (s *sender) takeVerdict(l *lane, r *request) {
 		}
 	} else {
 		s.link.update(func(status *Status) { status.Responses.Acknowledged++ })
+	}
+	if len(l.flight.pending) == 0 && !l.insights {
+		s.deliveries.noteAnswer()
 	}
 	if len(l.flight.pending) == 0 && l.settle(s.link.end.Limits) {
 		s.lanesChanged = true

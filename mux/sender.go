@@ -33,8 +33,9 @@ type sender struct {
 	// lanesChanged is set when the status has more to learn than progress.
 	lanesChanged bool
 	// watermark is the zone's last, and lastSent the revision of the last batch of resources.
-	watermark Watermark
-	lastSent  api.Revision
+	watermark  Watermark
+	lastSent   api.Revision
+	deliveries deliveries
 }
 
 // opening is how a peer begins a lane.
@@ -95,6 +96,7 @@ func (s *sender) nextRetry() <-chan time.Time {
 // advance sends what each idle lane has to send.
 func (s *sender) advance() error {
 	waiting := s.peer == nil
+	s.deliveries.noteHead(s.link.end.Store.Snapshot().Cursor().Revision)
 	for _, lane := range s.lanes {
 		if lane.flight == nil {
 			if err := s.sendNext(lane); err != nil {
@@ -211,6 +213,7 @@ func (s *sender) publish() {
 			}
 		}
 		status.Watermark = s.currentWatermark(status.Acknowledged)
+		status.Deliveries, status.Tallies = s.deliveries.done, s.deliveries.tallies
 		if !s.lanesChanged {
 			return
 		}

@@ -104,6 +104,12 @@ func refuseOldProtocol(_ any, stream grpc.ServerStream) error {
 	return status.Errorf(codes.Unimplemented, "unknown method %.200q", method)
 }
 
+// LongestRedial is how long a zone with the server's own limits may take to find it after its start.
+func (s *Server) LongestRedial() time.Duration {
+	const handshake = 2 * time.Second
+	return s.end.Limits.MaxBackoff*6/5 + handshake // the backoff is spread by a fifth
+}
+
 // Zone returns the status of a zone that has connected since the server was made.
 func (s *Server) Zone(name string) (Status, bool) {
 	if current := s.session(name); current != nil {

@@ -35,6 +35,9 @@ type Status struct {
 	Synced       bool
 	// Watermark is how far a zone with features.Watermark has said that its proxies are. It holds only while it is connected.
 	Watermark Watermark
+	// Deliveries and Tallies are the latest of such a zone, oldest first.
+	Deliveries []Delivery
+	Tallies    []Tally
 	// Received is set once the peer's first answer is stored.
 	Received bool
 	// RejectedByPeer is what the peer did not take, and RejectedHere what this process did not.

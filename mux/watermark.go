@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -11,14 +12,19 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
 // A watermark travels as JSON in this field of node metadata, in a request of this type_url.
 const watermarkField = "kds-watermark"
 
-// MaxExceptions bounds the exceptions of one watermark.
-const MaxExceptions = 100
+const (
+	// MaxExceptions bounds the exceptions of one watermark.
+	MaxExceptions = 100
+	// MaxOwed bounds the resources that one exception names.
+	MaxOwed = 32
+)
 
 // Watermark is a zone's word on how far its proxies are, in the global's revisions.
 type Watermark struct {
@@ -27,6 +33,12 @@ type Watermark struct {
 	Exceptions []Exception  `json:"exceptions,omitempty"`
 	// Omitted counts exceptions past MaxExceptions. Through holds for those too.
 	Omitted int `json:"omitted,omitempty"`
+	// Own is a revision of the zone up to which its own writes are live, but for the exceptions.
+	Own api.Revision `json:"own,omitempty"`
+	// Covered is a revision of the global up to which the copies from the zone are within Own. The global works it out.
+	Covered api.Revision `json:"-"`
+	// Tallies are those that have changed since the last watermark.
+	Tallies []Tally `json:"tallies,omitempty"`
 }
 
 // Exception is a proxy, or a whole Mesh, that is behind a watermark.
@@ -36,6 +48,22 @@ type Exception struct {
 	Through api.Revision `json:"through"`
 	State   rest.State   `json:"state"`
 	Reason  string       `json:"reason,omitempty"`
+	// Count is set instead of a name for several proxies.
+	Count int `json:"count,omitempty"`
+	// IsLocal means that it is behind with nothing but the zone's own writes.
+	IsLocal bool `json:"local,omitempty"`
+	// IsTraced means that it lacks only the writes of Owed.
+	IsTraced bool   `json:"traced,omitempty"`
+	Owed     []Owed `json:"owed,omitempty"`
+	// At is when it rejected them or went offline, and Culprits are what a rejection is traced to.
+	At       time.Time    `json:"at,omitzero"`
+	Culprits []rest.Cause `json:"culprits,omitempty"`
+}
+
+// Owed is a resource whose writes after a revision an exception lacks.
+type Owed struct {
+	rest.Cause
+	Through api.Revision `json:"through"`
 }
 
 // Stored says that the zone has stored the global's revisions after one and through another.
@@ -47,22 +75,22 @@ type Stored struct {
 // changes. It must assume nothing from an earlier call.
 type Tracker func(ctx context.Context, stored <-chan Stored, watermarks chan<- Watermark)
 
-// tracking is one call of a Tracker. The zero value is none.
-type tracking struct {
+// trackerCall is one call of a Tracker. The zero value is none.
+type trackerCall struct {
 	stored     chan Stored
 	watermarks chan Watermark
 	cancel     context.CancelFunc
 	running    sync.WaitGroup
 }
 
-func (t *tracking) stop() {
+func (t *trackerCall) stop() {
 	if t.cancel != nil {
 		t.cancel()
 		t.running.Wait()
 	}
 }
 
-func (t *tracking) restart(ctx context.Context, track Tracker) {
+func (t *trackerCall) restart(ctx context.Context, track Tracker) {
 	t.stop()
 	ctx, t.cancel = context.WithCancel(ctx)
 	t.stored, t.watermarks = make(chan Stored, 1), make(chan Watermark)
@@ -73,7 +101,7 @@ func (t *tracking) restart(ctx context.Context, track Tracker) {
 // answer, or an item that is taken at last, changes what earlier revisions mean
 // here, so all that was said of them is withdrawn.
 func (r *receiver) track(batch reconcile.Batch, after api.Revision, nack *reconcile.NackError) error {
-	if r.link.end.track == nil || !r.link.peer.Features.HasFeature(features.Watermark) {
+	if !tracking.Enabled || r.link.end.track == nil || !r.link.peer.Features.HasFeature(features.Watermark) {
 		return nil
 	}
 	if batch.First || r.mendsRejection(batch, nack) {
@@ -126,10 +154,30 @@ func (s *sender) takeWatermark(r *request) error {
 		e := &watermark.Exceptions[i]
 		e.Type, e.State = api.Type(clip(string(e.Type), maxPeerText)), rest.State(clip(string(e.State), maxPeerText))
 		e.Mesh, e.Name, e.Reason = clip(e.Mesh, maxReasonLength), clip(e.Name, maxReasonLength), clip(e.Reason, maxReasonLength)
+		if len(e.Owed) > MaxOwed {
+			e.IsTraced, e.Owed = false, nil
+		}
+		e.Culprits = slices.Clone(e.Culprits[:min(len(e.Culprits), MaxOwed)])
+		for j := range e.Owed {
+			clipCause(&e.Owed[j].Cause)
+		}
+		for j := range e.Culprits {
+			clipCause(&e.Culprits[j])
+		}
+	}
+	s.takeTallies(watermark.Tallies)
+	watermark.Tallies, watermark.Covered = nil, s.watermark.Covered
+	if state := s.link.end.Store.Snapshot(); watermark.Own >= reconcile.CursorOf(state, s.link.peer.Name).Revision {
+		watermark.Covered = state.Cursor().Revision
 	}
 	s.watermark = watermark
 	s.link.end.metrics.watermarks.Inc()
 	return nil
+}
+
+func clipCause(c *rest.Cause) {
+	const longestName = 253
+	c.Type, c.Mesh, c.Name, c.Zone = api.Type(clip(string(c.Type), maxPeerText)), clip(c.Mesh, longestName), clip(c.Name, longestName), clip(c.Zone, longestName)
 }
 
 // Bound keeps the first exceptions, and lowers the watermark to cover the others.
@@ -140,7 +188,7 @@ func (w *Watermark) Bound(limit int) {
 	for _, omitted := range w.Exceptions[limit:] {
 		w.Through = min(w.Through, omitted.Through)
 	}
-	w.Omitted += len(w.Exceptions) - limit
+	w.Own, w.Omitted = 0, w.Omitted+len(w.Exceptions)-limit
 	w.Exceptions = slices.Clone(w.Exceptions[:limit])
 }
 

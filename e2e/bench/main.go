@@ -23,15 +23,18 @@ import (
 const timeLimit = 10 * time.Minute
 
 type settings struct {
-	bin, envoy                       string
+	bin, untrackedBin, envoy         string
 	zones, policies, services, edits int
 	listeners, pushes                int
+	onlyTracking                     bool
 	idle                             time.Duration
 }
 
 func main() {
 	var s settings
 	flag.StringVar(&s.bin, "bin", "bin", "folder of the built programs")
+	flag.StringVar(&s.untrackedBin, "untracked-bin", "bin/untracked", "folder of the programs built with the tag untracked")
+	flag.BoolVar(&s.onlyTracking, "only-tracking", false, "measure only the cost of tracking")
 	flag.StringVar(&s.envoy, "envoy", os.Getenv("KDS_ENVOY"), "path of Envoy")
 	flag.IntVar(&s.zones, "zones", 50, "simulated zones")
 	flag.IntVar(&s.policies, "policies", 1000, "policies on the global")
@@ -61,6 +64,15 @@ func run(s settings) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	tracking, err := measureTracking(ctx, s, filepath.Join(dir, "tracking"))
+	if err != nil {
+		return fmt.Errorf("the cost of tracking: %w", err)
+	}
+	if s.onlyTracking {
+		printTracking(table, s, tracking)
+		return table.Flush()
+	}
 	write, err := durableWrite(filepath.Join(dir, "floor"), s.edits)
 	if err != nil {
 		return err
@@ -79,7 +91,6 @@ func run(s settings) (err error) {
 	}
 
 	fmt.Printf("%d cores, %s/%s, %d samples each; the load generator shares the cores\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, s.edits)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "MEASURE\tMEDIAN\tP99\tMEDIAN / FLOOR\tAIM")
 	row := func(name string, times samples, writes int, aim string) {
 		fmt.Fprintf(table, "%s\t%.2f ms\t%.2f ms\t%.1fx\t%s\n", name, times.percentile(50), times.percentile(99), times.percentile(50)/(float64(writes)*write.percentile(50)), aim)
@@ -98,6 +109,7 @@ func run(s settings) (err error) {
 	behind("quiet", endpoints.quiet)
 	behind(fmt.Sprintf("behind %d changed routes", s.listeners*routesPerListener), endpoints.routes)
 	behind(fmt.Sprintf("behind %d changed listeners", s.listeners), endpoints.listeners)
+	printTracking(table, s, tracking)
 	return table.Flush()
 }
 

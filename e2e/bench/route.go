@@ -25,7 +25,7 @@ func routeTo(version string) string {
 func measureRoute(ctx context.Context, settings settings, dir string) (samples, error) {
 	s := &system{settings: settings, dir: dir}
 	defer s.stop()
-	global, frontend, err := s.startSite(ctx)
+	global, _, frontend, err := s.startSite(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -47,26 +47,26 @@ func measureRoute(ctx context.Context, settings settings, dir string) (samples, 
 	return times, nil
 }
 
-// startSite returns a global, and the URL of an outbound in its one zone.
-func (s *system) startSite(ctx context.Context) (*controlPlane, string, error) {
-	global, err := s.startControlPlane(ctx, "kds-global", "--kds-addr")
+// startSite returns a global, its one zone, and the URL of an outbound there.
+func (s *system) startSite(ctx context.Context) (global, zone *controlPlane, frontend string, err error) {
+	global, err = s.startControlPlane(ctx, "kds-global", "--kds-addr")
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	if _, err := global.apply(ctx, routeTo("v0")); err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	token, err := global.CreateToken(ctx, rest.TokenRequest{Grant: rest.Grant{Name: "east", Role: rest.RoleZone}, ValidFor: "1h"})
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
-	zone, err := s.startControlPlane(ctx, "kds-zone", "--xds-addr", "--join", token.Secret)
+	zone, err = s.startControlPlane(ctx, "kds-zone", "--xds-addr", "--join", token.Secret)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	outbound, err := s.ports.Pick()
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	dataplanes := []string{fmt.Sprintf("{type: Dataplane, name: web, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: backend}}]}}", outbound.Port())}
 	ports := []int{s.startBackend("0"), s.startBackend("1")}
@@ -75,10 +75,10 @@ func (s *system) startSite(ctx context.Context) (*controlPlane, string, error) {
 			{port: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http, version: v%[1]d}}]}}`, i, ports[i%2]))
 	}
 	if _, err := zone.apply(ctx, dataplanes...); err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
-	frontend := "http://" + outbound.String()
-	return global, frontend, s.startEnvoy(ctx, zone, "web", frontend)
+	frontend = "http://" + outbound.String()
+	return global, zone, frontend, s.startEnvoy(ctx, zone, "web", frontend)
 }
 
 const drainTime = time.Second

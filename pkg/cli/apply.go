@@ -27,17 +27,21 @@ func (c *ctl) applyCommand() *cobra.Command {
 	var options client.ApplyOptions
 	addUnenforcedFlag(cmd, &options)
 	addChangeFlags(cmd, &options.ChangeOptions)
+	waiting := addWaitFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		reader, err := input.readValid(cmd, c.types, nothingApplied)
 		if err != nil {
 			return err
 		}
 		return c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, _ []string) error {
+			if err := waiting.check(ctx, server); err != nil {
+				return err
+			}
 			applied, err := apply(ctx, cmd, server, reader, reader.Documents(), options)
 			if err != nil {
 				return err
 			}
-			return showApplied(cmd, out, applied)
+			return waiting.finish(ctx, cmd, out, server, applied)
 		})(cmd, args)
 	}
 	return cmd

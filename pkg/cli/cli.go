@@ -96,6 +96,10 @@ func execute(root *cobra.Command) int {
 		fmt.Fprintln(root.ErrOrStderr(), printableLines(rejection.summary))
 		return exitRejected
 	}
+	if _, ok := errors.AsType[*unconfirmedError](err); ok {
+		fmt.Fprintln(root.ErrOrStderr(), printableLines(err.Error()))
+		return exitTimeout
+	}
 	fmt.Fprintln(root.ErrOrStderr(), printableLines(root.Name()+": "+err.Error()))
 	refusal, refused := errors.AsType[*rest.Error](err)
 	switch {

@@ -177,6 +177,7 @@ func (c *ctl) deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete TYPE (NAME | -l SELECTOR)", Short: "Delete resources", Args: cobra.RangeArgs(1, 2)}
 	var options client.ChangeOptions
 	addChangeFlags(cmd, &options)
+	waiting := addWaitFlags(cmd)
 	s, out := c.addSelectionFlags(cmd), addOutput(cmd)
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		resources, byName, err := c.find(ctx, cmd, server, s, args)
@@ -189,6 +190,9 @@ func (c *ctl) deleteCommand() *cobra.Command {
 			return rejectionf("no resources have these labels")
 		case byName && len(resources) > 1:
 			return rejectionf("%d resources go by this name; `kdsctl get %s` shows where each was written", len(resources), strings.Join(args, " "))
+		}
+		if err := waiting.check(ctx, server); err != nil {
+			return err
 		}
 		var deleted rest.Applied
 		for _, r := range resources {
@@ -205,7 +209,10 @@ func (c *ctl) deleteCommand() *cobra.Command {
 		if len(deleted.Results) == 0 {
 			return err
 		}
-		return errors.Join(showApplied(cmd, out, deleted), err)
+		if err != nil {
+			return errors.Join(showApplied(cmd, out, deleted), err)
+		}
+		return waiting.finish(ctx, cmd, out, server, deleted)
 	})
 	return cmd
 }

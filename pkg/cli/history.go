@@ -151,6 +151,7 @@ func (c *ctl) undoCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&undo.Force, "force", false, "with --revision: undo what can be undone, even where later revisions have written")
 	addUnenforcedFlag(cmd, &options)
 	addChangeFlags(cmd, &options.ChangeOptions)
+	waiting := addWaitFlags(cmd)
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		key, err := c.keyOfSubject(s, args)
 		switch {
@@ -162,6 +163,9 @@ func (c *ctl) undoCommand() *cobra.Command {
 			undo.Resource = &key
 		}
 		undo.Revision = api.Revision(s.revision)
+		if err := waiting.check(ctx, server); err != nil {
+			return err
+		}
 		applied, err := server.Undo(ctx, undo, options)
 		if err != nil {
 			return err
@@ -171,7 +175,7 @@ func (c *ctl) undoCommand() *cobra.Command {
 				note(cmd, "%s: %s", result.Key, api.Problem{Field: warning.Field, Reason: warning.Reason})
 			}
 		}
-		return showApplied(cmd, out, applied)
+		return waiting.finish(ctx, cmd, out, server, applied)
 	})
 	return cmd
 }

@@ -31,7 +31,7 @@ func newKdsctl() *cobra.Command {
 	c := &ctl{types: api.NewTypes()}
 	root := newRoot("kdsctl", "Manage the resources, zones, proxies and tokens of kds",
 		c.applyCommand(), c.validateCommand(), c.getCommand(), c.deleteCommand(), c.importCommand(),
-		c.rolloutCommand(),
+		c.statusCommand(), c.waitCommand(), c.rolloutCommand(),
 		c.zoneCommand(), c.proxyCommand(), c.mtlsCommand(), c.tokenCommand(), c.caCommand(), c.contextCommand(), c.versionCommand(), newDemoCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.target.API, "api", "", "`URL` of a global's or a zone's API (default that of the context, or "+defaultAPI+")")
@@ -39,7 +39,7 @@ func newKdsctl() *cobra.Command {
 	flags.StringVar(&c.target.CAFile, "ca-file", "", "`file` with the CA that verifies the API")
 	flags.StringVar(&c.contextName, "context", "", "`name` of the context to use instead of the current one")
 	flags.StringVar(&c.contextsFile, "contexts-file", "", "`file` of the contexts (default kds/contexts.yaml in the user's config directory)")
-	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for the API")
+	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for the API, or for a change to be live")
 	_ = root.RegisterFlagCompletionFunc("context", c.completeContexts) // the flag exists
 	return root
 }

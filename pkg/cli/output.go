@@ -107,6 +107,11 @@ func (t *table) add(cells ...string) {
 }
 
 func (t *table) write(w io.Writer) error {
+	_, err := lipgloss.Fprint(w, t.render()) // drops the colours unless w is a terminal that wants them
+	return err
+}
+
+func (t *table) render() string {
 	widths := map[int]int{}
 	for _, row := range t.rows {
 		for i, cell := range row[:len(row)-1] {
@@ -126,16 +131,15 @@ func (t *table) write(w io.Writer) error {
 			text.WriteString(cell + padding)
 		}
 	}
-	_, err := lipgloss.Fprint(w, text.String()) // drops the colours unless w is a terminal that wants them
-	return err
+	return text.String()
 }
 
 func colour(state rest.State) string {
 	style := lipgloss.NewStyle()
 	switch state {
-	case rest.Synced, rest.Online, rest.State(rest.RolloutCompleted):
+	case rest.Synced, rest.Unaffected, rest.Online, rest.State(rest.RolloutCompleted):
 		style = style.Foreground(lipgloss.Green)
-	case rest.Pending, rest.Unknown:
+	case rest.Pending, rest.Superseded, rest.Unknown:
 		style = style.Foreground(lipgloss.Yellow)
 	case rest.Rejected, rest.Held, rest.Offline, rest.Stalled, rest.Halted:
 		style = style.Foreground(lipgloss.Red)

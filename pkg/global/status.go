@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/httpapi"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -137,6 +138,9 @@ func (g *global) ProxiesBehind(ctx context.Context, revision api.Revision) ([]re
 	}
 	return proxies, nil
 }
+
+// Tracker implements httpapi.Role.
+func (g *global) Tracker() httpapi.Tracker { return g.watermark }
 
 // AdminOutput implements httpapi.Role.
 func (g *global) AdminOutput(ctx context.Context, query mux.AdminQuery) ([]byte, error) {

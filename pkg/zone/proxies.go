@@ -11,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/httpapi"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/xds"
 	"github.com/kds-mesh/kds/store"
@@ -87,6 +88,9 @@ func (z *zone) ProxiesBehind(ctx context.Context, revision api.Revision) ([]rest
 	}
 	return proxies, nil
 }
+
+// Tracker implements httpapi.Role.
+func (z *zone) Tracker() httpapi.Tracker { return z.watermark }
 
 // CurrentInsight implements httpapi.Role.
 func (z *zone) CurrentInsight(stored *api.Resource) *api.Resource { return stored }

@@ -125,7 +125,7 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 	present := presence.NewController(z.Store, cmp.Or(config.ProxyGrace, DefaultProxyGrace), z.Logger)
 	host := z.newHost(writer)
 	z.proxies = xds.NewServer(xds.Config{
-		Store: z.Store, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
+		Store: z.Store, Zone: z.name, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
 		TLS: z.portTLS(), Authenticate: host.Authenticate, OnRefusal: z.auditRefusal, Routes: map[string]http.Handler{"POST /bootstrap": host},
 		OnConnection: z.recordConnection, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})

@@ -153,7 +153,7 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 				if call(target, "", fromAfar, overTLS).Code != http.StatusUnauthorized || call(target, "", zone).Code != http.StatusForbidden {
 					open[target] = true
 				}
-				if method != "get" {
+				if method != "get" && path != "/_status" { // which takes its query as a body
 					Expect(call(target, "", reader)).To(HaveHTTPStatus(http.StatusForbidden), target)
 				}
 			}

@@ -36,6 +36,7 @@ type Role interface {
 	AwaitProxy(ctx context.Context, proxy api.Key, revision api.Revision) (rest.Proxy, error)
 	// ProxiesBehind waits until no proxy is behind a revision, or ctx ends.
 	ProxiesBehind(ctx context.Context, revision api.Revision) ([]rest.Proxy, error)
+	Tracker() Tracker
 	// AdminOutput takes the proxy by the key that it is stored under here.
 	AdminOutput(ctx context.Context, query mux.AdminQuery) ([]byte, error)
 	// Join returns what a zone needs to connect, less its name and token.
@@ -86,6 +87,7 @@ func New(config Config) (http.Handler, error) {
 	}
 	s.addProcessRoutes()
 	s.addStatusRoutes()
+	s.addProgressRoutes()
 	s.addMutualTLSRoutes()
 	s.addTokenRoutes()
 	s.addKumaTokenRoutes()

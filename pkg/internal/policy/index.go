@@ -99,11 +99,18 @@ func NewIndex() *Index {
 
 // Update moves the index to a later snapshot, and returns the topics that changed.
 func (x *Index) Update(state store.Snapshot) []Topic {
+	return x.Trace(state, func(*api.Resource, []Topic) {})
+}
+
+// Trace is Update that also tells of each changed resource which topics it may have changed.
+func (x *Index) Trace(state store.Snapshot, tell func(*api.Resource, []Topic)) []Topic {
 	changed := map[Topic]bool{}
+	var touched []Topic
 	touch := func(topics ...Topic) {
 		for _, topic := range topics {
 			changed[topic] = true
 		}
+		touched = append(touched, topics...)
 	}
 	if x.types == nil {
 		for _, d := range state.Types().All() {
@@ -113,9 +120,11 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 	meshes := map[string]bool{}
 	for old, current := range store.Diff(x.state, state, x.types...) {
 		r := cmp.Or(current, old)
+		touched = nil
 		touch(topicOf(r.Key), topicOf(api.Key{Type: r.Type, Mesh: r.Mesh}), topicOf(api.Key{Type: r.Type}))
 		if slices.Contains(identity.Types(), r.Type) {
 			meshes[cmp.Or(r.Mesh, r.Name)] = true
+			touched = append(touched, named(termsOf, cmp.Or(r.Mesh, r.Name), ""))
 		}
 		touch(x.updateZones(old, current)...)
 		switch r.Spec.(type) {
@@ -130,6 +139,7 @@ func (x *Index) Update(state store.Snapshot) []Topic {
 			touch(x.refile(old, current, policyTopics)...)
 			touch(x.refile(old, current, omissionTopics)...)
 		}
+		tell(r, touched)
 	}
 	x.state = state
 	for mesh := range meshes {

@@ -28,6 +28,8 @@ type Links interface {
 type Global struct {
 	Store store.Store
 	Links Links
+	// ReconnectedBy is when the zones that are running have found the global again after its start.
+	ReconnectedBy time.Time
 }
 
 // Changed returns a channel that is closed when a zone's status may have changed.
@@ -129,7 +131,10 @@ func exceptions(zone string, watermark mux.Watermark, revision api.Revision, mes
 		if e.Type == api.MeshType {
 			laggard.Type, laggard.Mesh, laggard.Name = "", e.Name, ""
 		}
-		if e.Through < revision && concerns(mesh, laggard.Mesh) {
+		if e.Count > 0 {
+			laggard.Reason = strings.TrimSuffix(fmt.Sprintf("%d more of its proxies: %s", e.Count, e.Reason), ": ")
+		}
+		if !e.IsLocal && e.Through < revision && concerns(mesh, laggard.Mesh) {
 			behind = append(behind, laggard)
 		}
 	}

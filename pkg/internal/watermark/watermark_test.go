@@ -58,8 +58,11 @@ func (p *proxies) Standing() xds.Standing {
 	return p.standing
 }
 
-func (p *proxies) Changed() <-chan struct{} { return p.changed.Next() }
-func (*proxies) Serves(string) bool         { return true }
+func (p *proxies) Explain() xds.Standing                   { return p.Standing() }
+func (*proxies) Tally(_, _ api.Revision) (xds.Tally, bool) { return xds.Tally{Proxies: 5}, true }
+func (*proxies) Proxy(api.Key) (xds.ProxyStatus, bool)     { return xds.ProxyStatus{}, true }
+func (p *proxies) Changed() <-chan struct{}                { return p.changed.Next() }
+func (*proxies) Serves(string) bool                        { return true }
 
 func laggard(mesh, name string, since api.Revision, state rest.State) xds.Laggard {
 	return xds.Laggard{Key: api.Key{Type: api.DataplaneType, Mesh: mesh, Name: name}, Since: since, State: state}
@@ -83,6 +86,13 @@ func put(s store.Store, r *api.Resource) api.Revision {
 
 func secret(name, labels string) *api.Resource {
 	return fixture.Parse(fmt.Sprintf("{type: Secret, name: %s, data: YQ==, labels: {%s}}", name, labels))[0]
+}
+
+// expired makes a query answer at once.
+func expired() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
 }
 
 func head(s store.Store) api.Revision { return s.Snapshot().Cursor().Revision }
@@ -193,7 +203,7 @@ var _ = Describe("the watermark", func() {
 		Expect(global.Behind(second, "default")).To(BeEmpty())
 	}, SpecTimeout(time.Minute))
 
-	It("is bounded, and lowered for the exceptions that it leaves out", func() {
+	It("is bounded, and folds the exceptions that it cannot name", func() {
 		many := []xds.Laggard{laggard("default", "slow", 1, rest.Pending)}
 		for i := range mux.MaxExceptions {
 			many = append(many, laggard("shop", fmt.Sprint("web-", i), 1, rest.Offline))
@@ -201,8 +211,88 @@ var _ = Describe("the watermark", func() {
 		fleet.stand(everything, many...)
 		connect()
 		revision := write(secret("a", ""))
-		Eventually(behind(revision, "")).Should(HaveLen(mux.MaxExceptions + 1))
+		Eventually(behind(revision, "shop")).Should(And(HaveLen(81), ContainElement(HaveField("Reason", "20 more of its proxies"))))
 		Expect(global.Behind(revision, "default")).To(ConsistOf(HaveField("Reason", HavePrefix("1 more"))))
+		Expect(global.Behind(revision, "other")).To(BeEmpty())
+	})
+
+	It("is lowered for exceptions that do not fit even then", func() {
+		var many []xds.Laggard
+		for i := range mux.MaxExceptions + 1 {
+			many = append(many, laggard(fmt.Sprint("mesh-", i), "web", 1, rest.Offline))
+		}
+		fleet.stand(everything, many...)
+		connect()
+		Eventually(behind(write(secret("a", "")), "other")).Should(ConsistOf(HaveField("Reason", HavePrefix("1 more"))))
+	})
+
+	Describe("of a resource", func() {
+		progressOf := func(name string, skipOffline bool) func() (rest.Progress, error) {
+			return func() (rest.Progress, error) {
+				return global.Progress(expired(), rest.ProgressQuery{Resources: []api.Key{secret(name, "").Key}, SkipOffline: skipOffline})
+			}
+		}
+		isDone := HaveField("State", BeElementOf(rest.Synced, rest.Unaffected))
+
+		It("is held only by the exceptions that name it, however many they are", func() {
+			var many []xds.Laggard
+			for i := range 3 * mux.MaxExceptions {
+				rejecting := laggard("default", fmt.Sprint("web-", i), 1, rest.Rejected)
+				rejecting.Arrears = xds.Arrears{IsTraced: true, Owed: []xds.Owed{{Cause: rest.Cause{Key: secret("bad", "").Key}, Since: 1}}}
+				many = append(many, rejecting)
+			}
+			fleet.stand(everything, many...)
+			connect()
+			write(secret("bad", ""))
+			write(secret("good", ""))
+			Eventually(progressOf("good", false)).Should(isDone)
+			Expect(progressOf("bad", false)()).To(And(HaveField("State", rest.Rejected), HaveField("Final", true)))
+			Expect(global.Matrix(expired(), watermark.MatrixQuery{Type: api.SecretType, Limit: 5})).To(HaveField("Rows", HaveExactElements(
+				HaveField("Cells", ConsistOf(rest.MatrixCell{Zone: "east", State: rest.Rejected, Behind: len(many)})),
+				And(HaveField("Done", 1), HaveField("Cells", BeEmpty())))))
+		})
+
+		It("does not hold an earlier rejection against the write that may mend it", func() {
+			rejecting := laggard("default", "web", 1, rest.Rejected)
+			rejecting.Arrears = xds.Arrears{IsTraced: true, Owed: []xds.Owed{{Cause: rest.Cause{Key: secret("bad", "").Key}, Since: 1}}}
+			fleet.stand(everything, rejecting)
+			connect()
+			write(secret("bad", ""))
+			Eventually(progressOf("bad", false)).Should(HaveField("State", rest.Rejected))
+			fleet.stand(head(east.Store), rejecting)
+			write(secret("bad", "mended: maybe"))
+			Consistently(progressOf("bad", false)).Should(HaveField("State", rest.Pending))
+		})
+
+		It("is held by a proxy that may lack anything", func() {
+			fleet.stand(everything, laggard("default", "web", 1, rest.Offline))
+			connect()
+			write(secret("a", ""))
+			Eventually(progressOf("a", false)).Should(HaveField("State", rest.Offline))
+			Expect(progressOf("a", true)()).To(isDone)
+		})
+
+		It("is rejected only if the zone has refused that very resource", func() {
+			taken := fixture.Parse("{type: MeshTimeout, name: slow, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 1s}}]}}")[0]
+			put(east.Store, taken)
+			connect()
+			write(taken)
+			write(secret("free", ""))
+			Eventually(progressOf("free", false)).Should(isDone)
+			Expect(global.Progress(expired(), rest.ProgressQuery{Resources: []api.Key{taken.Key}})).To(HaveField("State", rest.Rejected))
+		})
+
+		It("does not wait for a zone that it is not sent to, and skips an offline one only once that has had time to connect", func() {
+			connect()
+			put(global.Store, &api.Resource{Key: api.Key{Type: api.ZoneType, Name: "west"}, Spec: &systempb.Zone{}})
+			write(secret("east-only", `to-zone.kds/east: "true"`))
+			write(secret("all", ""))
+			Eventually(progressOf("east-only", false)).Should(isDone)
+			Eventually(progressOf("all", true)).Should(isDone)
+			Expect(progressOf("all", false)()).To(HaveField("State", rest.Offline))
+			global.ReconnectedBy = time.Now().Add(time.Hour)
+			Expect(progressOf("all", true)()).To(And(HaveField("State", rest.Offline), HaveField("Final", false)))
+		})
 	})
 
 	It("does not outlive its link", func() {

@@ -10,27 +10,21 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
-	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/pkg/internal/xds"
 	"github.com/kds-mesh/kds/store"
 )
 
-const (
-	// patience is how long a report waits for proxies that are only slow.
-	patience = 250 * time.Millisecond
-	// maxArrivals bounds the batches that a zone remembers. A proxy further behind is reported as behind all.
-	maxArrivals = 1024
-)
-
 // Proxies is the part of xds.Server that a Zone asks.
 type Proxies interface {
 	Standing() xds.Standing
+	Explain() xds.Standing
+	Tally(from, through api.Revision) (xds.Tally, bool)
+	Proxy(key api.Key) (xds.ProxyStatus, bool)
 	Changed() <-chan struct{}
 	Serves(mesh string) bool
 }
@@ -69,7 +63,7 @@ func (z *Zone) Behind(revision api.Revision, mesh string) []rest.Laggard {
 func concerns(asked, mesh string) bool { return asked == "" || mesh == "" || asked == mesh }
 
 func severity(state rest.State) int {
-	return slices.Index([]rest.State{rest.Pending, rest.Unknown, rest.Offline, rest.Stalled, rest.Held, rest.Rejected}, state)
+	return slices.Index([]rest.State{rest.Unaffected, rest.Synced, rest.Superseded, rest.Pending, rest.Unknown, rest.Offline, rest.Stalled, rest.Held, rest.Rejected}, state)
 }
 
 func worstFirst(laggards []rest.Laggard) []rest.Laggard {
@@ -77,100 +71,6 @@ func worstFirst(laggards []rest.Laggard) []rest.Laggard {
 		return cmp.Or(severity(b.State)-severity(a.State), cmp.Compare(a.Zone, b.Zone), cmp.Compare(a.Mesh, b.Mesh), cmp.Compare(a.Name, b.Name))
 	})
 	return slices.Compact(laggards)
-}
-
-// arrival maps a revision of the global to the zone's revision that holds it and all that is derived from it.
-type arrival struct {
-	global, own api.Revision
-	// quiet is the global's last revision before the next that concerned the zone, as far as that is known.
-	quiet api.Revision
-}
-
-// arrivals are in order.
-type arrivals []arrival
-
-func (a arrivals) with(stored mux.Stored, own api.Revision) arrivals {
-	if last := len(a) - 1; last >= 0 {
-		a[last].quiet = max(a[last].quiet, stored.After)
-	}
-	return append(a[max(len(a)-maxArrivals+1, 0):], arrival{global: stored.Through, own: own, quiet: stored.Through})
-}
-
-// before returns the newest arrival that is whole before a revision of the zone, or zero.
-func (a arrivals) before(own api.Revision) arrival {
-	i, _ := slices.BinarySearchFunc(a, own, func(at arrival, own api.Revision) int { return cmp.Compare(at.own, own) })
-	if i == 0 {
-		return arrival{}
-	}
-	return a[i-1]
-}
-
-// Track implements mux.Tracker.
-func (z *Zone) Track(ctx context.Context, stored <-chan mux.Stored, watermarks chan<- mux.Watermark) {
-	var arrived arrivals
-	var reported mux.Watermark
-	var overdue <-chan time.Time
-	for isOverdue := false; ; {
-		changed, state, began := z.Changed(), z.Store.Snapshot(), time.Now()
-		current := compose(arrived, z.Proxies.Standing(), state)
-		took := time.Since(began)
-		switch {
-		case current.Through == reported.Through && current.Omitted == reported.Omitted && slices.Equal(current.Exceptions, reported.Exceptions):
-			overdue, isOverdue = nil, false
-		case isOverdue || current.Omitted == 0 && !slices.ContainsFunc(current.Exceptions, func(e mux.Exception) bool { return e.State == rest.Pending }):
-			select {
-			case watermarks <- current:
-				reported, overdue, isOverdue = current, nil, false
-			case <-ctx.Done():
-			}
-		case overdue == nil:
-			overdue = time.After(patience)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case batch := <-stored:
-			own, err := z.Controllers.Await(ctx, z.Store.Snapshot().Cursor().Revision)
-			if err != nil {
-				return
-			}
-			arrived = arrived.with(batch, own)
-		case <-changed:
-			progress.Pace(ctx, took)
-		case <-state.Next():
-		case <-overdue:
-			isOverdue = true
-		}
-	}
-}
-
-// compose needs a state that is no older than the last arrival.
-func compose(arrived arrivals, standing xds.Standing, state store.Reader) mux.Watermark {
-	watermark := mux.Watermark{Through: arrived.before(standing.Through + 1).global}
-	except := func(key api.Key, since api.Revision, state rest.State, reason string) {
-		if through := arrived.before(since).quiet; through < watermark.Through {
-			watermark.Exceptions = append(watermark.Exceptions, mux.Exception{Key: key, Through: through, State: state, Reason: reason})
-		}
-	}
-	phasing := map[string]api.Revision{}
-	for mesh, phase := range identity.UnderWay(state, api.ZonePhaseName) {
-		phasing[mesh] = phase.Since
-		except(api.Key{Type: api.MeshType, Name: mesh}, phase.Since, rest.Pending, "its proxies are changing their mTLS")
-	}
-	for _, proxy := range standing.Behind {
-		// Whoever holds up a mesh's phases holds up the revision that began them.
-		for mesh, since := range phasing {
-			if proxy.State != rest.Pending && concerns(mesh, proxy.Key.Mesh) {
-				proxy.Since = min(proxy.Since, since)
-			}
-		}
-		except(proxy.Key, proxy.Since, proxy.State, proxy.Reason)
-	}
-	slices.SortFunc(watermark.Exceptions, func(a, b mux.Exception) int {
-		return cmp.Or(severity(b.State)-severity(a.State), cmp.Compare(a.Through, b.Through), a.Compare(b.Key))
-	})
-	watermark.Bound(mux.MaxExceptions)
-	return watermark
 }
 
 // Derive waits until the zone has made all the writes that follow from one of its

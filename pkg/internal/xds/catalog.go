@@ -22,9 +22,10 @@ type catalog struct {
 
 // product is something built, and who is to hear when it goes stale.
 type product struct {
-	fresh  bool
-	topics []policy.Topic
-	users  map[*stream]bool
+	fresh bool
+	// former are the topics that it had before.
+	topics, former []policy.Topic
+	users          map[*stream]bool
 }
 
 type endpointsKey struct {
@@ -46,8 +47,8 @@ func newCatalog() *catalog {
 }
 
 // update moves to a later snapshot, and calls affected for each stream that it concerns.
-func (c *catalog) update(state store.Snapshot, affected func(*stream)) {
-	for _, topic := range c.index.Update(state) {
+func (c *catalog) update(state store.Snapshot, tell func(*api.Resource, []policy.Topic), affected func(*stream)) {
+	for _, topic := range c.index.Trace(state, tell) {
 		for p := range c.watchers[topic] {
 			if !p.fresh {
 				continue
@@ -74,7 +75,7 @@ func (c *catalog) watch(p *product, topics []policy.Topic) {
 		}
 		c.watchers[topic][p] = true
 	}
-	p.fresh, p.topics = true, topics
+	p.fresh, p.topics, p.former = true, topics, p.topics
 }
 
 func (c *catalog) useEndpoints(user *stream, cluster string) (*envoy.Resource, error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
@@ -23,6 +24,9 @@ type setback struct {
 	Suspects []edition `json:"suspects"`
 	// Change is all that came with them, which is undone with them.
 	Change []edition `json:"change"`
+	// Owed are the resources of the store that the proxy lacks for it, if that is known, and Culprits those that it is traced to.
+	Owed     []rest.Cause `json:"owed,omitempty"`
+	Culprits []rest.Cause `json:"culprits,omitempty"`
 }
 
 // edition is one version of a resource or, without a version, its absence.

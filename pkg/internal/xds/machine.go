@@ -68,6 +68,8 @@ type machine struct {
 
 	// The outcome of the last advance.
 	live, rejected bool
+	// settled is live but for the setbacks.
+	settled bool
 	// open is the last config whose listeners all took traffic.
 	open   *envoy.Config
 	wakeAt time.Time
@@ -157,7 +159,7 @@ func (m *machine) inherit(first input, now time.Time) {
 func (m *machine) advance(from source, now time.Time) []*push {
 	m.wakeAt = time.Time{}
 	if m.aimAt(from.config()); m.aim == nil {
-		m.live = false
+		m.live, m.settled = false, false
 		return nil
 	}
 	maps.DeleteFunc(m.fixedEndpoints, func(name string, _ *envoy.Resource) bool {
@@ -298,7 +300,7 @@ func (m *machine) conclude(from source) {
 	if m.live {
 		m.keepAsGood()
 	}
-	m.live = m.live && len(m.setbacks) == 0
+	m.settled, m.live = m.live, m.live && len(m.setbacks) == 0
 }
 
 // rejection returns the first type that is rejected, and Envoy's reason.

@@ -18,13 +18,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/tracking"
+	"github.com/kds-mesh/kds/pkg/internal/policy"
 	"github.com/kds-mesh/kds/pkg/internal/presence"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/store"
 )
 
 // Config sets up a Server.
 type Config struct {
 	Store store.Store
+	// Zone is the name of the zone.
+	Zone string
 	// TLS is nil for plaintext.
 	TLS *tls.Config
 	// Authenticate is asked before a proxy gets anything, and OnRefusal, if set, hears of those that are turned away.
@@ -56,6 +61,7 @@ type Server struct {
 	// pending is the streams that are not live.
 	pending map[*stream]bool
 	absent  absences
+	ledger  ledger
 	// progress is closed when that may have changed. It is nil while nobody waits.
 	progress chan struct{}
 }
@@ -67,6 +73,7 @@ func NewServer(config Config) *Server {
 	s.metrics = newMetrics(config.Registerer, s.Proxies)
 	s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
 	s.update(config.Store.Snapshot())
+	s.ledger = ledger{updatesAfter: s.catalog.revision, acksAfter: s.catalog.revision}
 	return s
 }
 
@@ -95,8 +102,17 @@ func (s *Server) update(state store.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Any revision since the last update may be the one that concerns a stream.
-	first := s.catalog.revision + 1
-	s.catalog.update(state, func(affected *stream) { s.markStale(affected, first) })
+	latest := update{since: s.catalog.revision + 1, through: state.Cursor().Revision, at: time.Now()}
+	s.surveyAbsentees()
+	s.catalog.update(state, func(r *api.Resource, topics []policy.Topic) {
+		if tracking.Enabled {
+			latest.writes = append(latest.writes, write{progress.CauseOf(r, s.config.Zone), topics})
+		}
+	}, func(affected *stream) { s.markStale(affected, latest.since) })
 	s.followAbsences(state)
+	if len(latest.writes) > 0 {
+		s.record(latest)
+		s.chargeAbsentees(latest)
+	}
 	s.signalProgress()
 }

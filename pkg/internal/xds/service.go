@@ -55,7 +55,10 @@ func (s *Server) attach(connected *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.streams[connected.key] = append(s.streams[connected.key], connected)
-	delete(s.absent.since, connected.key)
+	if away := s.absent.followed[connected.key]; away != nil {
+		connected.debts = away.debts
+	}
+	s.absent.forget(connected.key)
 	// It may hold anything, so no revision so far is known to be live on it.
 	s.markStale(connected, 1)
 }

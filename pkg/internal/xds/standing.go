@@ -26,13 +26,24 @@ type Laggard struct {
 	// State is Pending, Rejected or Offline.
 	State  rest.State
 	Reason string
+	// Only Explain fills in Arrears.
+	Arrears
 }
+
+const buildFailure = "no configuration can be built: "
 
 // absences knows the proxies that should be connected and are not. Server.mu guards it.
 type absences struct {
 	state store.Snapshot
 	// since holds the first revision that each has not acknowledged.
 	since map[api.Key]api.Revision
+	// followed are those that have left since the zone started.
+	followed map[api.Key]*absentee
+}
+
+func (a *absences) forget(key api.Key) {
+	delete(a.since, key)
+	delete(a.followed, key)
 }
 
 // isExpected is false for a proxy that has never been live, or has been given up.
@@ -43,12 +54,12 @@ func isExpected(proxy *api.Resource) bool {
 // followAbsences needs Server.mu. At the start every proxy is absent, and may hold anything.
 func (s *Server) followAbsences(state store.Snapshot) {
 	if s.absent.since == nil {
-		s.absent.since = map[api.Key]api.Revision{}
+		s.absent.since, s.absent.followed = map[api.Key]api.Revision{}, map[api.Key]*absentee{}
 	}
 	for old, current := range store.Diff(s.absent.state, state, api.DataplaneType, api.ZoneIngressType, api.ZoneEgressType) {
 		switch key := cmp.Or(current, old).Key; {
 		case !isExpected(current):
-			delete(s.absent.since, key)
+			s.absent.forget(key)
 		case len(s.streams[key]) == 0 && !isExpected(old) && insight.HasConnected(state, key):
 			s.absent.since[key] = 1
 		}
@@ -60,6 +71,7 @@ func (s *Server) followAbsences(state store.Snapshot) {
 func (s *Server) noteDeparture(gone *stream) {
 	if len(s.streams[gone.key]) == 0 && isExpected(s.absent.state.Get(gone.key)) {
 		s.absent.since[gone.key] = cmp.Or(gone.pendingSince, s.catalog.revision+1)
+		s.absent.followed[gone.key] = s.follow(gone)
 	}
 }
 
@@ -69,20 +81,24 @@ func (s *Server) Standing() Standing {
 	defer s.mu.Unlock()
 	standing := Standing{Through: s.catalog.revision, Behind: make([]Laggard, 0, len(s.pending)+len(s.absent.since))}
 	for pending := range s.pending {
-		laggard := Laggard{Key: pending.key, Since: pending.pendingSince, State: rest.Pending}
-		switch status := &pending.status; {
-		case pending.hasNews(): // what is on its way may mend it
-		case status.BuildError != "":
-			laggard.State, laggard.Reason = rest.Rejected, "no configuration can be built: "+status.BuildError
-		case status.Rejection != "":
-			laggard.State, laggard.Reason = rest.Rejected, status.RejectedType+": "+status.Rejection
-		}
-		standing.Behind = append(standing.Behind, laggard)
+		standing.Behind = append(standing.Behind, pending.laggard())
 	}
 	for key, since := range s.absent.since {
 		standing.Behind = append(standing.Behind, Laggard{Key: key, Since: since, State: rest.Offline})
 	}
 	return standing
+}
+
+func (s *stream) laggard() Laggard {
+	laggard := Laggard{Key: s.key, Since: s.pendingSince, State: rest.Pending}
+	switch status := &s.status; {
+	case s.hasNews() || s.awaitsVerdict(): // what is on its way may mend it
+	case status.BuildError != "":
+		laggard.State, laggard.Reason = rest.Rejected, buildFailure+status.BuildError
+	case status.Rejection != "":
+		laggard.State, laggard.Reason = rest.Rejected, status.RejectedType+": "+status.Rejection
+	}
+	return laggard
 }
 
 // Changed returns a channel that is closed when the standing may have changed.

@@ -74,6 +74,7 @@ func (s *Server) report(from *stream) {
 	if from.status.RejectedType, from.status.Rejection = "", rejection; rejection != "" {
 		from.status.RejectedType = typ.String()
 	}
+	from.settleDebts()
 	if !from.status.Registered || from.machine.live && from.status.BuildError == "" {
 		from.pendingSince = from.staleSince
 	} else {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
@@ -52,6 +53,8 @@ type stream struct {
 	// staleSince is the first revision that concerns the proxy and that its machine
 	// has not seen, and pendingSince the first that is not live. 0 is none.
 	staleSince, pendingSince api.Revision
+	// debts are what its machine has seen and is not live, oldest first.
+	debts []*debt
 	// unreported is set from when a step takes a change until status shows the outcome.
 	unreported bool
 }
@@ -156,12 +159,12 @@ func (s *stream) step() (err error) {
 		return status.Error(codes.Internal, "the zone cannot issue a certificate")
 	}
 	pushes := s.machine.advance(s, time.Now())
+	s.reportListeners()
+	s.server.report(s)
 	if s.machine.historyChanged {
 		s.machine.historyChanged = false
 		s.server.archive.put(s.key, archived{s.machine.history, s.status.EnvoyVersion, s.workload})
 	}
-	s.reportListeners()
-	s.server.report(s)
 	if s.target != nil && !s.announced {
 		s.announced = true
 		s.server.config.OnConnection(s.server.statusOf(s))
@@ -193,6 +196,11 @@ func (s *stream) refresh() error {
 	s.server.mu.Lock()
 	defer s.server.mu.Unlock()
 	catalog := s.server.catalog
+	var owed *debt
+	if tracking.Enabled && s.staleSince != 0 {
+		owed = s.openDebt()
+		defer s.closeDebt(owed)
+	}
 	if s.unreported, s.staleSince = s.hasNews(), 0; !s.built.fresh {
 		s.rebuild(catalog)
 	}
@@ -209,8 +217,12 @@ func (s *stream) refresh() error {
 	s.endpointProblems = nil
 	for name := range subscribed {
 		var err error
+		held := s.addresses[name]
 		if s.addresses[name], err = catalog.useEndpoints(s, name); err != nil {
 			return status.Errorf(codes.InvalidArgument, "cannot answer for the endpoints %.200q: %v", name, err)
+		}
+		if held != s.addresses[name] {
+			owed.noteEndpoints(held, catalog.endpoints[endpointsKey{s.key.Mesh, name}])
 		}
 		if s.machine.usedEndpoints[name] && s.machine.aim[eds][name] == nil {
 			s.endpointProblems = append(s.endpointProblems, catalog.problemsWithEndpoints(s, name)...)

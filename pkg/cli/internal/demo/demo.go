@@ -1,4 +1,4 @@
-// Package demo runs a whole system on loopback with mTLS, shifts its traffic and fails it over:
+// Package demo runs a whole system on loopback with mTLS, shifts its traffic, fails it over and undoes a mistake:
 // a global, two zones that join it with tokens, small backends and real Envoys.
 package demo
 
@@ -43,7 +43,10 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := d.shiftTraffic(ctx); err != nil {
 		return err
 	}
-	if err := d.crossZones(ctx); err != nil || !d.Stay {
+	if err := d.crossZones(ctx); err != nil {
+		return err
+	}
+	if err := d.rejectAndUndo(ctx); err != nil || !d.Stay {
 		return err
 	}
 	return d.stay(ctx)
@@ -103,9 +106,10 @@ func (d *demo) stay(ctx context.Context) error {
 	d.sayf("  curl http://%s/", east.frontend)
 	d.sayf("  curl http://%s/    # from west, answered by east", d.zones[1].anywhere)
 	d.sayf("  %s --api %s zone list", d.Kdsctl, d.globalURL)
+	d.sayf("  %s --api %s status", d.Kdsctl, d.globalURL)
 	d.sayf("  %s --api %s proxy list", d.Kdsctl, east.url)
 	d.sayf("  %s --api %s get meshhttproute backend -o yaml", d.Kdsctl, east.url)
-	d.sayf("  %s --api %s apply -f %s", d.Kdsctl, d.globalURL, file)
+	d.sayf("  %s --api %s apply --wait -f %s", d.Kdsctl, d.globalURL, file)
 	<-ctx.Done()
 	return nil
 }

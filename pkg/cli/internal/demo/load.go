@@ -70,6 +70,12 @@ func (l *load) count(answer, caller string) {
 	}
 }
 
+func (l *load) answers(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.counts[text]
+}
+
 // await waits for some answers with a text, and returns the time of the first.
 func (l *load) await(ctx context.Context, answer string, answers int) (time.Time, error) {
 	for {

@@ -1,0 +1,262 @@
+package xds
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
+	"github.com/kds-mesh/kds/pkg/internal/plain"
+	"github.com/kds-mesh/kds/pkg/internal/policy"
+)
+
+// maxDebts bounds those of one proxy. Further ones merge into the last.
+const maxDebts = 32
+
+// debt is a change that a proxy has yet to acknowledge. Server.mu guards it.
+type debt struct {
+	since, through api.Revision
+	// changed is false if it left the proxy's configuration and endpoints as they were.
+	changed bool
+	// before and after are the targets around it. Without before, held names what it changed, if that is known.
+	before, after *envoy.Config
+	held          []envoy.Reference
+
+	// topics are what those targets were built from, until it is traced to causes. No causes then means any resource.
+	topics   [][]policy.Topic
+	isTraced bool
+	causes   []rest.Cause
+
+	// refusal is set once the proxy has given its verdict, and does not have the change.
+	refusal *blame
+}
+
+// blame is a rejection, and the resources that it is traced to.
+type blame struct {
+	reason   string
+	at       time.Time
+	culprits []rest.Cause
+}
+
+// with returns debts and one more.
+func (l *ledger) with(debts []*debt, latest *debt) []*debt {
+	if len(debts) < maxDebts {
+		return append(debts, latest)
+	}
+	last := debts[len(debts)-1]
+	l.trace(last)
+	if l.trace(latest); last.causes == nil || latest.causes == nil {
+		last.causes = nil
+	} else {
+		last.causes = distinct(slices.Concat(last.causes, latest.causes))
+	}
+	last.through, last.changed, last.refusal = latest.through, last.changed || latest.changed, nil
+	last.before, last.after, last.held = nil, nil, nil
+	return debts
+}
+
+// openDebt comes before a stale stream is refreshed, and closeDebt after.
+func (s *stream) openDebt() *debt {
+	d := &debt{since: s.staleSince, through: s.server.catalog.revision, before: s.target, topics: [][]policy.Topic{s.built.topics}}
+	if s.target == nil {
+		d.isTraced = true // it may hold anything
+	}
+	return d
+}
+
+func (s *stream) closeDebt(d *debt) {
+	d.after, d.topics = s.target, append(d.topics, s.built.topics)
+	d.changed = d.changed || d.before != nil && differ(d.before, d.after)
+	s.debts = s.server.ledger.with(s.debts, d)
+}
+
+// noteEndpoints adds changed endpoints to a debt, which may be nil.
+func (d *debt) noteEndpoints(held *envoy.Resource, set *endpointSet) {
+	if d != nil && held != nil && held.Version != set.resource.Version {
+		d.changed, d.topics = true, append(d.topics, set.former, set.topics)
+	}
+}
+
+func differ(a, b *envoy.Config) bool {
+	for t := range a {
+		if a != b && !maps.EqualFunc(a[t], b[t], func(x, y *envoy.Resource) bool { return x.Version == y.Version }) {
+			return true
+		}
+	}
+	return false
+}
+
+// touches reports whether a debt changed, or may have changed, one of some resources.
+func (d *debt) touches(refs []envoy.Reference) bool {
+	return slices.ContainsFunc(refs, func(ref envoy.Reference) bool {
+		if d.before == nil {
+			return d.held == nil || slices.Contains(d.held, ref)
+		}
+		return editionIn(d.before, ref) != editionIn(d.after, ref)
+	})
+}
+
+// settleDebts needs Server.mu, and comes after each step of the machine.
+func (s *stream) settleDebts() {
+	m := s.machine
+	switch {
+	case len(s.debts) == 0:
+	case !s.status.Registered:
+		s.debts = nil
+	case s.status.BuildError != "":
+		s.refuseDebts(s.debts, buildFailure+s.status.BuildError, nil)
+	case m.live:
+		for _, d := range s.debts {
+			s.pay(d)
+		}
+		s.debts = slices.Delete(s.debts, 0, len(s.debts))
+	case m.settled:
+		s.settleAroundSetbacks()
+	case m.rejected && !slices.ContainsFunc(m.channels[:], func(c channel) bool { return c.inFlight != nil }):
+		s.refuseDebts(s.debts, s.status.RejectedType+": "+s.status.Rejection, nil)
+	}
+}
+
+func (s *stream) pay(d *debt) {
+	if d.changed {
+		s.server.ledger.acknowledge(Ack{Key: s.key, At: time.Now(), since: d.since, through: d.through, head: s.server.catalog.revision})
+	}
+}
+
+// settleAroundSetbacks pays the debts that are wholly in effect although the proxy has rejected others.
+func (s *stream) settleAroundSetbacks() {
+	if !s.awaitsVerdict() {
+		return
+	}
+	m := s.machine
+	s.inheritDebts()
+	var undone []envoy.Reference
+	for _, config := range []*envoy.Config{m.target, m.aim} {
+		for ref := range config.All() {
+			if editionIn(m.target, ref) != editionIn(m.aim, ref) {
+				undone = append(undone, ref)
+			}
+		}
+	}
+	var unpaid []*debt
+	bySetback := make([][]*debt, len(m.setbacks))
+	for _, d := range s.debts {
+		s.server.ledger.trace(d)
+		i := slices.IndexFunc(m.setbacks, func(r setback) bool { return d.touches(r.references()) })
+		if i < 0 {
+			i = len(m.setbacks) - 1
+		}
+		// A write that changes nothing, such as a rename, still asks for what was rejected.
+		if d.touches(undone) || !d.changed && slices.ContainsFunc(unpaid, d.sharesCause) {
+			unpaid, bySetback[i] = append(unpaid, d), append(bySetback[i], d)
+		} else {
+			s.pay(d)
+		}
+	}
+	s.debts = unpaid
+	setbacks := slices.Clone(m.setbacks)
+	for i, debts := range bySetback {
+		r := &setbacks[i]
+		if s.refuseDebts(debts, r.reason(), r.Culprits); len(debts) > 0 && !slices.Equal(r.Owed, causesOf(debts)) {
+			r.Owed, r.Culprits = causesOf(debts), debts[0].refusal.culprits
+			m.setbacks, m.historyChanged = setbacks, true
+		}
+	}
+}
+
+func (d *debt) sharesCause(other *debt) bool {
+	return slices.ContainsFunc(d.causes, func(cause rest.Cause) bool { return slices.Contains(other.causes, cause) })
+}
+
+// inheritDebts narrows what a new stream owes to what the proxy had rejected on an earlier one.
+func (s *stream) inheritDebts() {
+	isVague := func(d *debt) bool { return d.before == nil && d.held == nil }
+	if !slices.ContainsFunc(s.debts, isVague) || slices.ContainsFunc(s.machine.setbacks, func(r setback) bool { return r.Owed == nil }) {
+		return
+	}
+	var inherited []*debt
+	for _, r := range s.machine.setbacks {
+		inherited = append(inherited, &debt{since: s.debts[0].since, through: s.debts[0].through, held: r.references(), isTraced: true, causes: r.Owed})
+	}
+	s.debts = append(inherited, slices.DeleteFunc(s.debts, isVague)...)
+}
+
+// causesOf returns nil if one of the debts may be for any resource.
+func causesOf(debts []*debt) []rest.Cause {
+	var causes []rest.Cause
+	for _, d := range debts {
+		if d.causes == nil {
+			return nil
+		}
+		causes = append(causes, d.causes...)
+	}
+	return distinct(causes)
+}
+
+// refuseDebts works out the culprits if none are given.
+func (s *stream) refuseDebts(debts []*debt, reason string, culprits []rest.Cause) {
+	if !slices.ContainsFunc(debts, func(d *debt) bool { return d.refusal == nil || d.refusal.reason != reason }) {
+		return
+	}
+	verdict := &blame{reason: reason, at: time.Now(), culprits: culprits}
+	if earlier := debts[0].refusal; earlier != nil && earlier.reason == reason {
+		verdict = earlier
+	}
+	for _, d := range debts {
+		s.server.ledger.trace(d)
+		d.refusal = verdict
+	}
+	if verdict.culprits == nil {
+		verdict.culprits = s.culprits(debts, reason)
+	}
+}
+
+// culprits prefers the EnvoyConfigs whose resources the reason names. Else it
+// returns what the first change was made of, since the later ones only came on top.
+func (s *stream) culprits(debts []*debt, reason string) []rest.Cause {
+	words := strings.FieldsFunc(reason, func(r rune) bool { return strings.ContainsRune(" \n\t,'\"", r) })
+	isNamed := func(name string) bool { return slices.Contains(words, name) || slices.Contains(words, name+":") }
+	var named []rest.Cause
+	proxy, _ := s.server.catalog.index.Build(s.key)
+	for _, cause := range causesOf(debts) {
+		name := "envoyconfig/" + cause.Name
+		if cause.Type == api.EnvoyConfigType && proxy != nil && slices.ContainsFunc(proxy.EnvoyConfigs, func(config plain.EnvoyConfig) bool {
+			return strings.HasSuffix(config.Name, name) && (isNamed(name) || definesAny(config, isNamed))
+		}) {
+			named = append(named, cause)
+		}
+	}
+	if named != nil {
+		return named
+	}
+	return debts[max(slices.IndexFunc(debts, func(d *debt) bool { return d.changed }), 0)].causes
+}
+
+func definesAny(config plain.EnvoyConfig, isNamed func(string) bool) bool {
+	for _, resources := range config.Config.Resources {
+		for _, r := range resources {
+			if isNamed(r.Name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// awaitsVerdict reports whether something is on its way to the proxy, which may mend what it has rejected.
+func (s *stream) awaitsVerdict() bool {
+	return slices.ContainsFunc(s.debts, func(d *debt) bool { return d.refusal == nil })
+}
+
+func (r setback) reason() string { return r.Type.String() + ": " + r.Text }
+
+func (r setback) references() []envoy.Reference {
+	refs := make([]envoy.Reference, len(r.Change))
+	for i, e := range r.Change {
+		refs[i] = e.Reference
+	}
+	return refs
+}
