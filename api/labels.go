@@ -33,6 +33,8 @@ const (
 	PresenceLabel = "kds/presence"
 	// CarriedLabel is set by a zone on a proxy that its own kuma-dp wrote, and that is deleted once that has gone.
 	CarriedLabel = "kds/carried"
+	// PlainNameLabel is set by a zone on the copy of a proxy that has a namespace, and a name without it.
+	PlainNameLabel = "kds/plain-name"
 	// StartingPortLabelPrefix, followed by a port, is set by a zone on a Dataplane whose Envoy has yet to open that inbound.
 	StartingPortLabelPrefix = "starting.kds/"
 )

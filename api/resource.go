@@ -98,6 +98,15 @@ func (r *Resource) Clone() *Resource {
 // or a namespace adds.
 func (r *Resource) DisplayName() string { return cmp.Or(r.Labels[DisplayNameLabel], r.Name) }
 
+// WrittenName is the name in the process that the resource was written to. Of a
+// synced copy with a namespace, only a proxy says if that name did without it.
+func (r *Resource) WrittenName() string {
+	if r.Namespace() != "" && r.DisplayName() != r.Name && r.Labels[PlainNameLabel] == "" {
+		return r.DisplayName() + "." + r.Namespace()
+	}
+	return r.DisplayName()
+}
+
 // Zone is the zone that the resource was written in, or "".
 func (r *Resource) Zone() string { return r.Labels[ZoneLabel] }
 

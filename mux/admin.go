@@ -23,6 +23,8 @@ type AdminQuery struct {
 	Output AdminOutput
 	// IncludeEndpoints is for ConfigDump, JSON for Stats and Clusters, and UsedOnly for Stats.
 	IncludeEndpoints, JSON, UsedOnly bool
+	// Question, with ConfigDump, asks a kds zone for its own account of the proxy. Any other sends the dump.
+	Question []byte
 }
 
 // AdminHandler answers a query in a zone.

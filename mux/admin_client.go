@@ -35,7 +35,7 @@ func (c *Client) answerQueries(ctx context.Context, output AdminOutput, open fun
 func (c *Client) answer(ctx context.Context, output AdminOutput, query *kdspb.AdminRequest) *kdspb.AdminResponse {
 	result, err := c.config.Admin(ctx, AdminQuery{
 		Proxy:  api.Key{Type: api.Type(query.GetResourceType()), Mesh: query.GetResourceMesh(), Name: query.GetResourceName()},
-		Output: output, UsedOnly: query.GetUsedOnly(),
+		Output: output, UsedOnly: query.GetUsedOnly(), Question: query.GetKdsQuestion(),
 		IncludeEndpoints: query.GetVariant() && output == ConfigDump, JSON: query.GetVariant() && output != ConfigDump,
 	})
 	// An oversized message would take the link down with it.

@@ -131,6 +131,7 @@ func (s *Server) QueryAdmin(ctx context.Context, zone string, query AdminQuery) 
 	go c.send(&kdspb.AdminRequest{
 		RequestId: id, ResourceType: string(query.Proxy.Type), ResourceName: query.Proxy.Name, ResourceMesh: query.Proxy.Mesh,
 		Variant: query.IncludeEndpoints && query.Output == ConfigDump || query.JSON && query.Output != ConfigDump, UsedOnly: query.UsedOnly,
+		KdsQuestion: query.Question,
 	})
 	select {
 	case answer := <-answers:

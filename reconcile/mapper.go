@@ -72,6 +72,9 @@ func ZoneResourceMapper(zone string) ResourceMapper {
 	return func(globalFeatures features.Features, r *api.Resource) (*api.Resource, error) {
 		r = withOrigin(r, api.OriginZone)
 		r.Labels[api.ZoneLabel] = zone
+		if _, isProxy := api.ProxyKindOf(r.Type); isProxy && r.Namespace() != "" && r.Name == r.DisplayName() {
+			r.Labels[api.PlainNameLabel] = "true"
+		}
 		r.Spec = withServedNamesOnly(r.Spec)
 		if globalFeatures.HasFeature(features.HashSuffix) {
 			r = withHashedName(r)

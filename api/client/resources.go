@@ -38,27 +38,41 @@ type ApplyOptions struct {
 	ChangeOptions
 	// AllowUnenforced takes security settings that only Kuma zones enforce.
 	AllowUnenforced bool
+	// Prune deletes, in the same transaction, what has these labels and is not among the resources. PruneMesh narrows that to one mesh.
+	Prune     map[string]string
+	PruneMesh string
 }
 
 // Apply creates or replaces resources in one transaction: all of them, or none.
 func (c *Client) Apply(ctx context.Context, resources []*api.Resource, options ApplyOptions) (rest.Applied, error) {
+	request, err := c.applyCall("/_apply", resources, options)
+	if err != nil {
+		return rest.Applied{}, err
+	}
+	return fetch[rest.Applied](ctx, c, request)
+}
+
+func (c *Client) applyCall(path string, resources []*api.Resource, options ApplyOptions) (call, error) {
 	forms := make([]json.RawMessage, len(resources))
 	for i, resource := range resources {
 		d := c.types.Get(resource.Type)
 		if d == nil {
-			return rest.Applied{}, fmt.Errorf("unknown type %q", resource.Type)
+			return call{}, fmt.Errorf("unknown type %q", resource.Type)
 		}
 		var err error
 		if forms[i], err = d.Marshal(resource); err != nil {
-			return rest.Applied{}, err
+			return call{}, err
 		}
 	}
 	body, err := json.Marshal(forms)
-	if err != nil {
-		return rest.Applied{}, err
-	}
 	query := options.addTo(url.Values{"allowUnenforced": {strconv.FormatBool(options.AllowUnenforced)}})
-	return fetch[rest.Applied](ctx, c, call{method: http.MethodPost, path: "/_apply", query: query, body: body})
+	for key, value := range options.Prune {
+		query.Add("prune", key+"="+value)
+	}
+	if options.PruneMesh != "" {
+		query.Set("pruneMesh", options.PruneMesh)
+	}
+	return call{method: http.MethodPost, path: path, query: query, body: body}, err
 }
 
 // Get returns one resource by its stored name.

@@ -177,7 +177,9 @@ type AdminRequest struct {
 	// For a config dump: include endpoints. For stats and clusters: JSON, not text.
 	Variant bool `protobuf:"varint,5,opt,name=variant,proto3" json:"variant,omitempty"`
 	// For stats: leave out those that never changed.
-	UsedOnly      bool `protobuf:"varint,6,opt,name=used_only,json=usedOnly,proto3" json:"used_only,omitempty"`
+	UsedOnly bool `protobuf:"varint,6,opt,name=used_only,json=usedOnly,proto3" json:"used_only,omitempty"`
+	// For a config dump: JSON that asks a kds zone for its own account of the proxy. Kuma ignores it.
+	KdsQuestion   []byte `protobuf:"bytes,1000,opt,name=kds_question,json=kdsQuestion,proto3" json:"kds_question,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,6 +254,13 @@ func (x *AdminRequest) GetUsedOnly() bool {
 		return x.UsedOnly
 	}
 	return false
+}
+
+func (x *AdminRequest) GetKdsQuestion() []byte {
+	if x != nil {
+		return x.KdsQuestion
+	}
+	return nil
 }
 
 type AdminResponse struct {
@@ -431,7 +440,7 @@ const file_api_kdspb_kds_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x14\n" +
 	"\x12HealthCheckRequest\"L\n" +
 	"\x13HealthCheckResponse\x125\n" +
-	"\binterval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\xd3\x01\n" +
+	"\binterval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\xf7\x01\n" +
 	"\fAdminRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12#\n" +
@@ -439,7 +448,8 @@ const file_api_kdspb_kds_proto_rawDesc = "" +
 	"\rresource_name\x18\x03 \x01(\tR\fresourceName\x12#\n" +
 	"\rresource_mesh\x18\x04 \x01(\tR\fresourceMesh\x12\x18\n" +
 	"\avariant\x18\x05 \x01(\bR\avariant\x12\x1b\n" +
-	"\tused_only\x18\x06 \x01(\bR\busedOnly\"j\n" +
+	"\tused_only\x18\x06 \x01(\bR\busedOnly\x12\"\n" +
+	"\fkds_question\x18\xe8\a \x01(\fR\vkdsQuestion\"j\n" +
 	"\rAdminResponse\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +

@@ -62,7 +62,7 @@ type Applied struct {
 // Result is what happened to one resource.
 type Result struct {
 	api.Key
-	// Outcome is created, configured, unchanged or deleted.
+	// Outcome is created, configured, unchanged, deleted or pruned.
 	Outcome  string      `json:"outcome"`
 	Warnings []Violation `json:"warnings,omitempty"`
 }

@@ -28,14 +28,18 @@ func (c *ctl) applyCommand() *cobra.Command {
 	addUnenforcedFlag(cmd, &options)
 	addChangeFlags(cmd, &options.ChangeOptions)
 	waiting := addWaitFlags(cmd)
+	prune, isDry := addPruneFlags(cmd), cmd.Flags().Bool(dryRunFlag, false, "write nothing, and have the server say what would change, and on which zones and proxies")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		reader, err := input.readValid(cmd, c.types, nothingApplied)
+		reader, err := prune.read(cmd, input, c.types, &options, nothingApplied)
 		if err != nil {
 			return err
 		}
 		return c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, _ []string) error {
 			if err := waiting.check(ctx, server); err != nil {
 				return err
+			}
+			if *isDry {
+				return dryRun(ctx, cmd, out, server, reader, options)
 			}
 			applied, err := apply(ctx, cmd, server, reader, reader.Documents(), options)
 			if err != nil {
@@ -51,12 +55,16 @@ func (c *ctl) applyCommand() *cobra.Command {
 func apply(ctx context.Context, cmd *cobra.Command, server *client.Client, reader *manifest.Reader, documents []*manifest.Document,
 	options client.ApplyOptions,
 ) (rest.Applied, error) {
+	return submit(cmd, reader, documents, func(resources []*api.Resource) (rest.Applied, error) { return server.Apply(ctx, resources, options) })
+}
+
+func submit(cmd *cobra.Command, reader *manifest.Reader, documents []*manifest.Document, send func([]*api.Resource) (rest.Applied, error)) (rest.Applied, error) {
 	byKey := make(map[api.Key]*manifest.Document, len(documents))
 	resources := make([]*api.Resource, len(documents))
 	for i, document := range documents {
 		byKey[document.Resource.Key], resources[i] = document, document.Resource
 	}
-	applied, err := server.Apply(ctx, resources, options)
+	applied, err := send(resources)
 	if refusal, ok := errors.AsType[*rest.Error](err); ok && refusal.Status != http.StatusForbidden && len(refusal.InvalidParameters) > 0 &&
 		!slices.ContainsFunc(refusal.InvalidParameters, func(v rest.Violation) bool { return v.Resource == nil || byKey[*v.Resource] == nil }) {
 		for _, v := range refusal.InvalidParameters {

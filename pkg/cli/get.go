@@ -91,12 +91,7 @@ func (c *ctl) find(ctx context.Context, cmd *cobra.Command, server *client.Clien
 }
 
 // writtenName is the name in the process that the resource was written to.
-func writtenName(r *api.Resource) string {
-	if r.Namespace() != "" && r.DisplayName() != r.Name {
-		return r.DisplayName() + "." + r.Namespace()
-	}
-	return r.DisplayName()
-}
+func writtenName(r *api.Resource) string { return r.WrittenName() }
 
 func (c *ctl) getCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get TYPE [NAME]", Short: "Show resources", Args: cobra.RangeArgs(1, 2)}
@@ -117,6 +112,7 @@ func (c *ctl) getCommand() *cobra.Command {
 			return c.writeResources(cmd, out.value, resources, byName && len(resources) == 1)
 		}
 	})
+	cmd.RunE = c.orWatch(cmd, s, out, cmd.RunE)
 	return cmd
 }
 

@@ -32,6 +32,7 @@ func newKdsctl() *cobra.Command {
 	root := newRoot("kdsctl", "Manage the resources, zones, proxies and tokens of kds",
 		c.applyCommand(), c.validateCommand(), c.getCommand(), c.deleteCommand(), c.importCommand(),
 		c.statusCommand(), c.waitCommand(), c.rolloutCommand(),
+		c.diffCommand(), c.renderCommand(), c.explainCommand(), c.checkCommand(),
 		c.zoneCommand(), c.proxyCommand(), c.mtlsCommand(), c.tokenCommand(), c.caCommand(), c.contextCommand(), c.versionCommand(), newDemoCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.target.API, "api", "", "`URL` of a global's or a zone's API (default that of the context, or "+defaultAPI+")")

@@ -13,7 +13,7 @@ import (
 )
 
 func (c *ctl) proxyCommand() *cobra.Command {
-	return group("proxy", "Show and run proxies", c.proxyListCommand(), c.proxyBootstrapCommand(), c.proxyRunCommand(),
+	return group("proxy", "Show and run proxies", c.proxyListCommand(), c.proxyShowCommand(), c.proxyBootstrapCommand(), c.proxyRunCommand(),
 		c.proxyOutputCommand("config", "xds", "configuration"), c.proxyOutputCommand("stats", "stats", "statistics"),
 		c.proxyOutputCommand("clusters", "clusters", "clusters and endpoints"))
 }
@@ -53,17 +53,13 @@ func (c *ctl) proxyOutputCommand(verb, output, what string) *cobra.Command {
 		Use: verb + " NAME", Short: "Print a proxy's " + what + " as Envoy reports them, through its zone",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeName(api.DataplaneType),
 	}
-	pick := addProxyFlags(cmd)
-	zone := cmd.Flags().String("zone", "", "the proxy's `zone`, if several have one of this name")
+	pick, zone := addProxyFlags(cmd), addProxyZoneFlag(cmd)
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
-		found, err := c.findProxies(ctx, cmd, server, pick, *zone, args[0])
+		proxy, err := c.findProxy(ctx, cmd, server, pick, *zone, args[0])
 		if err != nil {
 			return err
 		}
-		if len(found) != 1 {
-			return fmt.Errorf("%d proxies go by the name %q; pick one with --zone or --type", len(found), args[0])
-		}
-		content, err := server.ProxyOutput(ctx, found[0].Key, output)
+		content, err := server.ProxyOutput(ctx, proxy.Key, output)
 		if err == nil {
 			_, err = fmt.Fprint(cmd.OutOrStdout(), printableLines(string(content)))
 		}

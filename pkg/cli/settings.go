@@ -95,7 +95,7 @@ func checkDryRun(cmd *cobra.Command, source, value string) error {
 func changesNothing(cmd *cobra.Command) bool {
 	return cmd.HasSubCommands() || cmd.Parent().Name() == "completion" || slices.Contains([]string{
 		"get", "list", "show", "validate", "version", "ca", "help", cobra.ShellCompRequestCmd,
-		"config", "stats", "clusters",
+		"config", "stats", "clusters", "diff", "render", "explain", "check",
 	}, cmd.Name())
 }
 

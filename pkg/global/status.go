@@ -148,8 +148,6 @@ func (g *global) AdminOutput(ctx context.Context, query mux.AdminQuery) ([]byte,
 	if proxy == nil {
 		return nil, fmt.Errorf("%s not found", query.Proxy)
 	}
-	if query.Proxy.Name = proxy.DisplayName(); proxy.Namespace() != "" {
-		query.Proxy.Name += "." + proxy.Namespace()
-	}
+	query.Proxy.Name = proxy.WrittenName()
 	return g.links.QueryAdmin(ctx, proxy.Zone(), query)
 }

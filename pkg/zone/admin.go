@@ -19,6 +19,9 @@ const (
 // AdminOutput implements httpapi.Role, and answers the global's queries. It dials
 // only the address that the proxy is connected from, and only these three pages.
 func (z *zone) AdminOutput(ctx context.Context, query mux.AdminQuery) ([]byte, error) {
+	if len(query.Question) > 0 {
+		return z.detail(ctx, query)
+	}
 	proxy, connected := z.proxies.Proxy(query.Proxy)
 	if !connected {
 		return nil, fmt.Errorf("%.600s is not connected", query.Proxy)

@@ -94,6 +94,7 @@ func New(config Config) (http.Handler, error) {
 	s.addHistoryRoutes()
 	s.addRolloutRoutes()
 	s.addOverviewRoutes()
+	s.addInspectionRoutes()
 	return s, s.addResourceRoutes()
 }
 

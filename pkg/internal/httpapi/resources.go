@@ -88,7 +88,7 @@ func (s *server) addTypeRoutes(d *api.Descriptor, plural string) {
 		return
 	}
 	register(s, route{method: http.MethodPut, path: item, summary: "Create or replace a " + name, access: writing, reads: name},
-		func(ctx context.Context, in *writeInput) (*written, error) { return s.put(ctx, d, in) })
+		func(ctx context.Context, in *WriteInput) (*written, error) { return s.put(ctx, d, in) })
 	register(s, route{method: http.MethodDelete, path: item, summary: "Delete a " + name, access: writing},
 		func(ctx context.Context, in *deleteInput) (*written, error) {
 			return s.delete(ctx, in.key(d), in.ChangeInput)

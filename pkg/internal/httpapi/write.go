@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -18,7 +19,8 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
-type writeInput struct {
+// WriteInput is a body of resources, and how to write them.
+type WriteInput struct {
 	Place
 	ChangeInput
 	AllowUnenforced bool   `doc:"Take security settings that only Kuma zones enforce"                query:"allowUnenforced"`
@@ -38,7 +40,7 @@ type written struct {
 }
 
 // parse reads a body as kdsctl reads a file.
-func (s *server) parse(in *writeInput) (*manifest.Reader, error) {
+func (s *server) parse(in *WriteInput) (*manifest.Reader, error) {
 	body := manifest.NewReader(s.types, manifest.Options{Mesh: in.mesh, WarnOfUnknownFields: in.Validate == "warn"})
 	if err := body.Read("body", bytes.NewReader(in.RawBody)); err != nil {
 		return nil, err
@@ -62,13 +64,13 @@ func (s *server) options(ctx context.Context) writes.Options {
 	return writes.Options{Authorize: func(r *api.Resource) error { return auth.MayWrite(callerOf(ctx).Grant, r) }}
 }
 
-func (s *server) write(ctx context.Context, method string, body *manifest.Reader, in *writeInput) (rest.Applied, error) {
+func (s *server) write(ctx context.Context, method string, body *manifest.Reader, in *WriteInput, prune writes.Prune) (rest.Applied, error) {
 	var resources []*api.Resource
 	for _, document := range body.Documents() {
 		resources = append(resources, document.Resource)
 	}
 	options := s.changeOptions(ctx, in.ChangeInput)
-	options.AllowUnenforced = in.AllowUnenforced
+	options.AllowUnenforced, options.Prune = in.AllowUnenforced, prune
 	revision, results, err := s.Writer.Apply(ctx, resources, options)
 	if err := s.record(ctx, method, revision, results, err); err != nil {
 		return rest.Applied{}, err
@@ -128,16 +130,17 @@ func (s *server) record(ctx context.Context, method string, revision api.Revisio
 	return nil
 }
 
-func (s *server) apply(ctx context.Context, in *writeInput) (*body[rest.Applied], error) {
-	parsed, err := s.parse(in)
-	if err != nil {
+func (s *server) apply(ctx context.Context, in *applyInput) (*body[rest.Applied], error) {
+	parsed, bodyErr := s.parse(&in.WriteInput)
+	prune, pruneErr := in.PruneInput.parse()
+	if err := cmp.Or(bodyErr, pruneErr); err != nil {
 		return nil, err
 	}
-	applied, err := s.write(ctx, http.MethodPost, parsed, in)
+	applied, err := s.write(ctx, http.MethodPost, parsed, &in.WriteInput, prune)
 	return &body[rest.Applied]{applied}, err
 }
 
-func (s *server) put(ctx context.Context, d *api.Descriptor, in *writeInput) (*written, error) {
+func (s *server) put(ctx context.Context, d *api.Descriptor, in *WriteInput) (*written, error) {
 	parsed, err := s.parse(in)
 	if err != nil {
 		return nil, err
@@ -145,7 +148,7 @@ func (s *server) put(ctx context.Context, d *api.Descriptor, in *writeInput) (*w
 	if documents := parsed.Documents(); len(documents) > 1 || documents[0].Resource.Key != in.key(d) {
 		return nil, failure(http.StatusBadRequest, "the body must be one resource, with the type, mesh and name of the URL: %.600s", in.key(d))
 	}
-	applied, err := s.write(ctx, http.MethodPut, parsed, in)
+	applied, err := s.write(ctx, http.MethodPut, parsed, in, writes.Prune{})
 	if err != nil {
 		return nil, err
 	}

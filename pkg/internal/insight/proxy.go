@@ -48,10 +48,7 @@ func ListProxies(state store.Reader, mesh string) []*api.Resource {
 
 // Proxy describes a proxy by its insight alone, as online or offline.
 func Proxy(s store.Store, stored *api.Resource) rest.Proxy {
-	proxy := rest.Proxy{Type: stored.Type, Mesh: stored.Mesh, Name: stored.DisplayName(), Zone: stored.Zone(), State: rest.Offline}
-	if stored.Namespace() != "" {
-		proxy.Name += "." + stored.Namespace()
-	}
+	proxy := rest.Proxy{Type: stored.Type, Mesh: stored.Mesh, Name: stored.WrittenName(), Zone: stored.Zone(), State: rest.Offline}
 	if dataplane, ok := stored.Spec.(*meshpb.Dataplane); ok {
 		for _, tags := range dataplane.TagSets() {
 			if service := tags[meshpb.ServiceTag]; service != "" && !slices.Contains(proxy.Services, service) {

@@ -23,6 +23,8 @@ type builder struct {
 	result   plain.Proxy
 	// isEgress is set while it works out what a ZoneEgress does for all callers.
 	isEgress bool
+	// trail is set only for Provenance.
+	trail *trail
 }
 
 // Build returns the configuration of a proxy, or nil if there is no such
@@ -33,10 +35,7 @@ func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
 		return nil, b.dependencies()
 	}
 	if key.Type == api.DataplaneType {
-		b.buildSidecar()
-		b.addMetrics()
-		b.addPatches()
-		b.addEnvoyConfigs()
+		b.buildDataplane()
 	} else {
 		b.buildZoneProxy()
 	}
@@ -44,6 +43,13 @@ func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
 		return cmp.Compare(a.Destination.String(), b.Destination.String())
 	})
 	return &b.result, b.dependencies()
+}
+
+func (b *builder) buildDataplane() {
+	b.buildSidecar()
+	b.addMetrics()
+	b.addPatches()
+	b.addEnvoyConfigs()
 }
 
 // StandIn returns a cluster for a destination that a proxy holds and no longer needs.

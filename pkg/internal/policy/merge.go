@@ -30,6 +30,7 @@ func outboundEntries[P api.Policy, C any](b *builder, s service, route *api.Reso
 		}
 	}
 	sortWeakestFirst(entries)
+	witnessOutbound(b, s, route, entries)
 	return entries
 }
 
@@ -44,6 +45,7 @@ func inboundEntries[P api.Policy, C any](b *builder, inbound *meshpb.Inbound, se
 		}
 	}
 	sortWeakestFirst(entries)
+	witnessInbound(b, inbound, entries)
 	return entries
 }
 

@@ -62,6 +62,7 @@ func (b *builder) mergedRules(called service) []rule {
 		}
 	}
 	sortWeakestFirst(entries)
+	witnessOutbound(b, called, nil, entries)
 	var rules []rule
 	byMatches := map[string]int{}
 	for _, e := range slices.Backward(entries) {

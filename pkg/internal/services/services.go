@@ -57,6 +57,13 @@ func NewController(s store.Store, zone string, grace time.Duration, log *slog.Lo
 	}
 }
 
+// Generate does once what a Controller keeps doing.
+func Generate(ctx context.Context, s store.Store, zone string) error {
+	c := NewController(s, zone, 0, slog.New(slog.DiscardHandler))
+	c.follow(s.Snapshot())
+	return c.reconcile(ctx)
+}
+
 // Run follows the store until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
 	for ctx.Err() == nil {

@@ -32,6 +32,10 @@ func (w *Writer) update(ctx context.Context, options Options, change func(store.
 		if err != nil {
 			return err
 		}
+		if options.rehearsal != nil {
+			options.rehearsal.Edits, options.rehearsal.Plan = recorder.Edits(), plan
+			return errRehearsed
+		}
 		options.Note.Plan = plan
 		return recorder.Finish(options.Note)
 	})

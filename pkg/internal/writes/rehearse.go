@@ -3,8 +3,10 @@ package writes
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -23,4 +25,24 @@ func (w *Writer) Rehearse(ctx context.Context, proxy *api.Resource, options Opti
 		return nil
 	}
 	return err
+}
+
+// Rehearsal is what an Apply would do.
+type Rehearsal struct {
+	Results []Result
+	Edits   []history.Edit
+	// Plan is the RolloutPlan that would stage it, if any.
+	Plan string
+}
+
+// RehearseApply runs the transaction of Apply, and drops it.
+func (w *Writer) RehearseApply(ctx context.Context, resources []*api.Resource, options Options) (Rehearsal, error) {
+	options.rehearsal = &Rehearsal{}
+	_, results, err := w.Apply(ctx, resources, options)
+	if !errors.Is(err, errRehearsed) {
+		return Rehearsal{}, err
+	}
+	options.rehearsal.Results = results
+	options.rehearsal.Edits = slices.DeleteFunc(options.rehearsal.Edits, func(e history.Edit) bool { return e.Key.Type == api.MeshPhaseType })
+	return *options.rehearsal, nil
 }

@@ -94,11 +94,14 @@ type Options struct {
 	Rollout rollout.Request
 	// Delete is what Apply deletes in the same transaction, after its writes.
 	Delete []api.Key
+	Prune  Prune
 
 	// read holds versions that must still be the stored ones.
 	read map[api.Key]*api.Resource
 	// seeding puts off the mesh's signing key, which would delay the first start.
 	seeding bool
+	// rehearsal, if set, gets what the transaction did, which is then dropped.
+	rehearsal *Rehearsal
 }
 
 // Apply creates or replaces resources that have passed Descriptor.Validate. The
@@ -136,12 +139,16 @@ func (w *Writer) Apply(ctx context.Context, resources []*api.Resource, options O
 			return err
 		}
 		deleted, err := w.deleteAll(tx, options)
-		results = slices.Concat(results, defaults, secrets, deleted)
+		if results = slices.Concat(results, defaults, secrets, deleted); err != nil {
+			return err
+		}
+		pruned, err := w.prune(tx, results, len(resources), options)
+		results = append(results, pruned...)
 		return err
 	})
 	if err == nil {
 		w.warnOfHalts(results)
-		w.tellOfDeletions(ctx, options.Delete...)
+		w.tellOfDeletions(ctx, slices.Concat(options.Delete, prunedKeys(results))...)
 	}
 	return revision, results, err
 }

@@ -1,0 +1,143 @@
+package inspect_test
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/client"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/e2e/internal/testbed"
+)
+
+func timeout(name, labels, app, value string) string {
+	return fmt.Sprintf(`{type: MeshTimeout, mesh: shop, name: %s, labels: {%s}, spec: {targetRef: {kind: Dataplane, labels: {app: %s}},
+		to: [{targetRef: {kind: MeshService, name: backend}, default: {connectionTimeout: 3s, http: {requestTimeout: %s}}}]}}`, name, labels, app, value)
+}
+
+func caller(name, labels string) string {
+	return fmt.Sprintf(`{type: Dataplane, mesh: shop, name: %s, labels: {%s}, networking: {address: 127.0.0.1,
+		inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: %[1]s}}], outbound: [{port: %[5]d, tags: {kuma.io/service: backend}}]}}`,
+		name, labels, bed.Port(), bed.Port(), bed.Port())
+}
+
+// rejectedCluster passes Envoy's proto rules, and Envoy rejects it all the same.
+const rejectedCluster = `{type: MeshProxyPatch, mesh: shop, name: broken, spec: {targetRef: {kind: Dataplane, labels: {app: web}},
+	default: {appendModifications: [{cluster: {operation: Add, value: "{name: broken, type: EDS, connect_timeout: 1s}"}}]}}}`
+
+func ends(code int, pattern string) types.GomegaMatcher {
+	return And(HaveField("Stdout", MatchRegexp(pattern)), HaveField("Code", code))
+}
+
+var _ = Describe("a global with proxies on ADS, REST and files", Ordered, ContinueOnFailure, func() {
+	var global, east *testbed.ControlPlane
+	var web *testbed.Envoy
+	callers := []string{"web", "polls", "files"}
+	kdsctl := func(args ...string) testbed.Result { return global.Kdsctl(append(args, "-m", "shop")...) }
+	checking := func(args ...string) func() testbed.Result {
+		return func() testbed.Result { return kdsctl(append([]string{"check"}, args...)...) }
+	}
+	remove := func(from *testbed.ControlPlane, typ api.Type, name string) {
+		Expect(from.Client.Delete(context.Background(), api.Key{Type: typ, Mesh: "shop", Name: name})).Error().NotTo(HaveOccurred())
+	}
+
+	BeforeAll(func() {
+		global = bed.Global()
+		global.Apply(`{type: Mesh, name: shop, mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin}]}}`, timeout("web", "", "web", "5s"))
+		east = bed.JoinedZone(global, "east")
+		east.Apply(caller("web", "app: web, k8s.kuma.io/namespace: front"), caller("polls", "app: web"),
+			fmt.Sprintf(`{type: Dataplane, mesh: shop, name: backend, networking: {address: 127.0.0.1,
+				inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http}}]}}`, bed.Port(), bed.Port()))
+		files := bed.Start("kdsctl", nil, "--api", east.URL, "proxy", "run", "--transport", "file", "--drain-time", "1s", "-f", testbed.File("files.yaml", caller("files", "app: web")))
+		web = bed.Envoy(east, "web", "delta")
+		bed.Envoy(east, "polls", "rest")
+		Eventually(files.Log).Should(ContainSubstring("the proxy is ready"))
+		Eventually(global.Names(api.DataplaneType)).Should(HaveLen(4))
+		east.Settle(global)
+	})
+
+	It("shows each proxy, also one with a namespace and a plain name", func() {
+		for _, name := range callers {
+			Eventually(func() string { return kdsctl("proxy", "show", name).OK() }).Should(And(
+				MatchRegexp(`(?s)CDS +synced +2 +[1-9].*EDS +synced +\d +[1-9].*SDS +synced +2 +[1-9].*LDS +synced +2 +[1-9].*RDS +synced +1 +[1-9].*ECDS +synced +\d +[1-9]`),
+				MatchRegexp(`to backend +http.requestTimeout +5s +meshtimeout/web; over meshtimeout/mesh-timeout`), Not(ContainSubstring("estimated"))), name)
+		}
+		for verb, wanted := range map[string]string{"config": "dynamic_listeners", "stats": "cds.update_success", "clusters": "backend"} {
+			Expect(kdsctl("proxy", verb, "web").OK()).To(ContainSubstring(wanted))
+		}
+		Expect(global.Proxy("web")()).To(HaveField("Zone", "east"))
+	})
+
+	It("says which zones and proxies a change would alter", func() {
+		before := global.Revision()
+		dryRun := func(on *testbed.ControlPlane, document string) []rest.ZonePreview {
+			preview, err := on.Client.Preview(context.Background(), testbed.Parse(document), client.ApplyOptions{})
+			Expect(err).NotTo(HaveOccurred())
+			return preview.Zones
+		}
+		Expect(kdsctl("apply", "--dry-run", "-f", testbed.File("web.yaml", timeout("web", "", "web", "6s"))).OK()).
+			To(MatchRegexp(`configured \(dry run\)\neast +3 affected, 1 unaffected +files, polls, web\n.*1 zone and change 3 proxies`))
+		Expect(dryRun(global, timeout("web", "", "web", "5s"))).To(BeEmpty())
+		Expect(dryRun(global, timeout("a", "to-zone.kds/west: 'true'", "web", "6s"))).To(BeEmpty())
+		Expect(dryRun(global, timeout("weaker", "", "nobody", "6s"))).To(ConsistOf(HaveField("Affected", 0)))
+		Expect(dryRun(global, timeout("zzz-weaker", "", "web", "6s"))).To(ConsistOf(HaveField("Affected", 0)))
+		Expect(dryRun(east, timeout("zzz-stronger", "", "web", "6s"))).To(ConsistOf(HaveField("Affected", 3)))
+		Expect(dryRun(global, `{type: Mesh, name: shop}`)).To(ConsistOf(HaveField("Affected", 4)))
+		Expect(global.Client.History(context.Background(), client.HistoryOptions{})).NotTo(HaveField("Items", ContainElement(HaveField("Revision", BeNumerically(">", before)))))
+	})
+
+	It("follows a policy that is in effect to /config_dump", func() {
+		for _, name := range callers {
+			Eventually(checking("meshtimeout", "web", "--proxy", name)).Should(ends(0, `(?s)stored on the global.*selects `+name+`.*wins.*acknowledged.*ok +is in the dynamic part.*RDS`))
+		}
+		Eventually(checking("meshtimeout", "web")).Should(ends(0, "3 of the 3 proxies"))
+		Expect(east.Kdsctl("check", "meshtimeout", "web", "-m", "shop", "--proxy", "web")).To(ends(0, "stored in zone east"))
+	})
+
+	It("names what is not stored, not sent, or selects another proxy", func() {
+		global.Apply(timeout("west", "to-zone.kds/west: 'true'", "web", "6s"))
+		Expect(checking("meshtimeout", "absent")()).To(ends(1, "FAIL +meshtimeout/absent in mesh shop not found"))
+		Eventually(checking("meshtimeout", "west", "--proxy", "web")).Should(ends(1, "FAIL +zone east.*its labels address other zones"))
+		Eventually(checking("meshtimeout", "west")).Should(ends(1, "FAIL +it selects no proxy"))
+		Eventually(checking("meshtimeout", "web", "--proxy", "backend")).Should(ends(1, "FAIL +it does not select backend: .*app=web"))
+	})
+
+	It("names the policy that overrides it", func() {
+		east.Apply(timeout("slow", "", "web", "30s"))
+		DeferCleanup(remove, east, api.MeshTimeoutType, "slow")
+		Eventually(checking("meshtimeout", "web")).Should(And(HaveField("Stderr", "arrived but overridden\n"),
+			ends(1, `FAIL +to backend: http.requestTimeout is 30s, not 5s: meshtimeout/slow \(zone east\) takes precedence\nnext: kdsctl get meshtimeout slow -m shop -l kuma.io/zone=east`)))
+		Eventually(checking("meshtimeout", "slow", "--proxy", "web")).Should(ends(0, "is in the dynamic part"))
+	})
+
+	It("tells a rejection on each transport, and blames no other policy for it", func() {
+		east.Settle(global)
+		global.Apply(rejectedCluster)
+		DeferCleanup(remove, global, api.MeshProxyPatchType, "broken")
+		for _, name := range callers {
+			Eventually(checking("meshproxypatch", "broken", "--proxy", name)).Should(And(HaveField("Stderr", "rejected\n"),
+				ends(1, `FAIL +`+name+` is on its last good configuration; rejected: CDS.*update_rejected is [1-9].*\nnext: .*rollout undo meshproxypatch broken`)))
+		}
+		Eventually(checking("meshtimeout", "web", "--proxy", "web")).Should(ends(0, "is in the dynamic part"))
+		Expect(kdsctl("proxy", "show", "web").OK()).To(MatchRegexp(`CDS +rejected .* broken\n`))
+	})
+
+	It("tells a frozen proxy and an offline zone as not arriving", func() {
+		Eventually(east.Proxy("web")).Should(HaveField("State", rest.Synced))
+		web.Signal(syscall.SIGSTOP)
+		DeferCleanup(web.Signal, syscall.SIGCONT)
+		global.Apply(timeout("web", "", "web", "7s"))
+		Eventually(east.Proxy("web")).Should(HaveField("State", rest.Pending))
+		Eventually(checking("meshtimeout", "web", "--proxy", "web")).Should(And(HaveField("Stderr", "not arriving\n"), ends(1, "FAIL +web is connected and has not acknowledged")))
+
+		east.Kill()
+		DeferCleanup(east.Restart) // for `proxy run` to leave
+		Eventually(checking("meshtimeout", "web", "--proxy", "polls")).Should(ends(1, "FAIL +zone east is offline.*\nnext: kdsctl zone show east"))
+		Expect(kdsctl("proxy", "show", "polls").OK()).To(MatchRegexp(`(?s)state: +unknown.*estimated by the global.*http.requestTimeout +7s`))
+	})
+})

@@ -1,0 +1,84 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/masked"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
+)
+
+// PruneInput is what a write of many resources may delete.
+type PruneInput struct {
+	Prune     []string `doc:"KEY=VALUE, may be repeated: delete what has these labels and is not in the body" query:"prune,explode"`
+	PruneMesh string   `doc:"Prune only in this mesh"                                                         query:"pruneMesh"`
+}
+
+func (in PruneInput) parse() (writes.Prune, error) {
+	prune := writes.Prune{Labels: map[string]string{}, Mesh: in.PruneMesh}
+	for _, pair := range in.Prune {
+		key, value, ok := strings.Cut(pair, "=")
+		if _, repeated := prune.Labels[key]; !ok || key == "" || repeated {
+			return prune, failure(http.StatusBadRequest, "prune must be KEY=VALUE, with each key once")
+		}
+		prune.Labels[key] = value
+	}
+	return prune, nil
+}
+
+type applyInput struct {
+	WriteInput
+	PruneInput
+}
+
+type previewInput struct {
+	WriteInput
+	PruneInput
+	Diff bool `doc:"Give a diff in the place of the zones" query:"diff"`
+}
+
+func (s *server) preview(ctx context.Context, in *previewInput) (*body[rest.Preview], error) {
+	parsed, err := s.parse(&in.WriteInput)
+	if err != nil {
+		return nil, err
+	}
+	options := s.changeOptions(ctx, in.ChangeInput)
+	options.AllowUnenforced = in.AllowUnenforced
+	if options.Prune, err = in.PruneInput.parse(); err != nil {
+		return nil, err
+	}
+	var resources []*api.Resource
+	for _, document := range parsed.Documents() {
+		resources = append(resources, document.Resource)
+	}
+	rehearsal, err := s.Writer.RehearseApply(ctx, resources, options)
+	if err != nil {
+		return nil, s.record(ctx, http.MethodPost, 0, nil, err)
+	}
+	source := s.source()
+	preview := rest.Preview{Revision: source.State.Cursor().Revision, Plan: rehearsal.Plan}
+	for _, result := range rehearsal.Results {
+		shown := rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
+		for _, warning := range result.Warnings {
+			shown.Warnings = append(shown.Warnings, rest.Violation{Field: warning.Field, Reason: warning.Reason})
+		}
+		preview.Results = append(preview.Results, shown)
+	}
+	if !in.Diff {
+		preview.Zones, err = source.Preview(ctx, rehearsal.Edits)
+		return &body[rest.Preview]{preview}, err
+	}
+	var diff strings.Builder
+	for _, edit := range rehearsal.Edits {
+		text, err := masked.Diff(s.types, edit.Before, edit.After)
+		if err != nil {
+			return nil, err
+		}
+		diff.WriteString(text)
+	}
+	preview.Diff = diff.String()
+	return &body[rest.Preview]{preview}, nil
+}
