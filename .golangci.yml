@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop]
+  build-tags: [interop, browser]
   timeout: 15m
 linters:
   default: standard

@@ -5,7 +5,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # Runs the rest of a recipe's line with KDS_ENVOY set, fetching Envoy if there is none.
 WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 
-.PHONY: build demo test bench interop generate check-generated lint clean
+.PHONY: build demo test test-all bench interop generate check-generated lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -17,6 +17,11 @@ demo: build
 test:
 	go build -race -o .tools/test-bin/ ./cmd/...
 	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -timeout 20m ./...
+
+# The suites that need more than Envoy, which make test leaves out: the dashboard's needs Chromium.
+test-all:
+	go build -race -o .tools/test-bin/ ./cmd/...
+	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -tags browser -race -count=1 -timeout 10m ./e2e/dashboard
 
 bench: build
 	go build -tags untracked -o bin/untracked/ ./cmd/...
@@ -34,7 +39,7 @@ check-generated:
 	@tools/check-generated.sh
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags interop ./...
+	go vet -tags interop,browser ./...
 	$(GOLANGCI_LINT) run ./...
 	cd tools && go vet ./... && ../$(GOLANGCI_LINT) run --config ../.golangci.yml ./...
 

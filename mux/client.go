@@ -71,6 +71,9 @@ func (c *Client) Status() Status {
 	return c.last
 }
 
+// Changed returns a channel that is closed when the status may have changed.
+func (c *Client) Changed() <-chan struct{} { return c.end.changed.Next() }
+
 // Restart ends the link if it is up, and makes a new one at once.
 func (c *Client) Restart() {
 	c.mu.Lock()
@@ -141,6 +144,7 @@ func (c *Client) runLink(ctx context.Context, conn *grpc.ClientConn) error {
 	cause := l.finish()
 	ended := l.currentStatus()
 
+	defer c.end.changed.Notify()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ctx.Err() == nil && (c.current != nil || ended.Error != c.last.Error) {
@@ -177,6 +181,7 @@ func (c *Client) start(l *link, conn *grpc.ClientConn, tasks *sync.WaitGroup) er
 	c.mu.Lock()
 	c.current = l
 	c.mu.Unlock()
+	c.end.changed.Notify()
 	c.end.metrics.links.Inc()
 	l.log.Info("connected to the global")
 

@@ -44,6 +44,9 @@ type Link struct {
 	Lag          api.Revision `json:"lag"`
 	// Proxies counts the zone's Dataplanes.
 	Proxies int `json:"proxies"`
+	// On the global, Behind counts by state the proxies that a connected zone names as not synced, and Rejecting is one that rejects.
+	Behind    map[State]int `json:"behind,omitempty"`
+	Rejecting *Laggard      `json:"rejecting,omitempty"`
 
 	// The rest is filled only when one link is asked for.
 

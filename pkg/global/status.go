@@ -36,6 +36,7 @@ func (g *global) summary(state store.Snapshot, zone *api.Resource) (rest.Link, m
 	status, seen := g.links.Zone(zone.Name)
 	link := insight.Link(zone.Name, status, state.Cursor().Revision)
 	link.Enabled = zone.Spec.(*systempb.Zone).IsEnabled()
+	countBehind(&link, status)
 	if !seen {
 		link.Since = g.offlineSince(zone.Name)
 	}
@@ -118,6 +119,7 @@ func (g *global) Proxies(mesh string) []rest.Proxy {
 		if !g.isConnected(proxy.Zone) {
 			proxy.State, proxy.Since = rest.Unknown, g.offlineSince(proxy.Zone)
 		}
+		g.markRejecting(&proxy)
 		proxies = append(proxies, proxy)
 	}
 	return proxies

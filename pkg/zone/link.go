@@ -142,3 +142,11 @@ func (z *zone) warningOfUnenforced(callback reconcile.SyncCallback) reconcile.Sy
 		return err
 	}
 }
+
+// Changed implements httpapi.Role.
+func (z *zone) Changed() (links, proxies <-chan struct{}) {
+	if z.link != nil {
+		links = z.link.Changed()
+	}
+	return links, z.proxies.Changed()
+}

@@ -121,6 +121,23 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Expect(call("GET /", "", pod)).To(HaveHTTPStatus(http.StatusForbidden))
 	})
 
+	It("serves the dashboard's files to anyone, under a policy that allows nothing from elsewhere", func() {
+		page := call("GET /gui/", "", fromAfar, overTLS)
+		Expect(page).To(And(HaveHTTPStatus(http.StatusOK), HaveHTTPHeaderWithValue("Content-Type", HavePrefix("text/html")),
+			HaveHTTPHeaderWithValue("Content-Security-Policy", And(HavePrefix("default-src 'none';"), Not(MatchRegexp(`unsafe|\*|:`))))))
+		Expect(call("GET /gui/", "", header("If-None-Match", page.Header().Get("ETag")))).To(HaveHTTPStatus(http.StatusNotModified))
+		Expect(call("GET /gui/main.js", "")).To(HaveHTTPHeaderWithValue("Content-Type", ContainSubstring("javascript")))
+		Expect(call("GET /gui/views/", "")).To(HaveHTTPStatus(http.StatusNotFound))
+	})
+
+	It("keeps its pulse until something is written", func() {
+		var first rest.Pulse
+		Expect(json.Unmarshal(call("GET /_pulse", "").Body.Bytes(), &first)).To(Succeed())
+		Expect(call("GET /_pulse?timeout=1ms&seen="+first.Pulse, "")).To(HaveHTTPBody(ContainSubstring(first.Pulse)))
+		Expect(call("POST /_apply", `{type: Secret, name: pulse, data: eA==}`)).To(HaveHTTPStatus(http.StatusOK))
+		Expect(call("GET /_pulse?timeout=1m&seen="+first.Pulse, "")).To(And(HaveHTTPStatus(http.StatusOK), HaveHTTPBody(Not(ContainSubstring(first.Pulse)))))
+	})
+
 	It("finds a resource without the label by its display name", func() {
 		Expect(call("GET /meshes?filter[labels.kuma.io/display-name]=shop", "")).To(HaveHTTPBody(And(ContainSubstring(`"total":1,`), ContainSubstring(`"name":"shop"`))))
 	})
@@ -249,3 +266,5 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 type zoneRole struct{ httpapi.Role }
 
 func (zoneRole) Process() rest.Process { return rest.Process{Mode: api.OriginZone} }
+
+func (zoneRole) Changed() (links, proxies <-chan struct{}) { return nil, nil }

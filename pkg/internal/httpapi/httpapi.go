@@ -27,6 +27,8 @@ import (
 // Role is what differs between the API of a global and that of a zone.
 type Role interface {
 	Process() rest.Process
+	// Changed returns channels, or nil, that are closed when a link or a proxy may have changed.
+	Changed() (links, proxies <-chan struct{})
 	Links() []rest.Link
 	// Link adds what did not get across.
 	Link(zone string) (link rest.Link, found bool)
@@ -86,6 +88,7 @@ func New(config Config) (http.Handler, error) {
 		s.access["GET "+file] = reader
 	}
 	s.addProcessRoutes()
+	s.addDashboardRoutes()
 	s.addStatusRoutes()
 	s.addProgressRoutes()
 	s.addMutualTLSRoutes()

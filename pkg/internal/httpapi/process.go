@@ -13,6 +13,7 @@ import (
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/internal/buildinfo"
+	"github.com/kds-mesh/kds/pkg/internal/dashboard"
 )
 
 type none struct{}
@@ -61,7 +62,7 @@ func (s *server) handle(r route, handler http.Handler) {
 }
 
 func (s *server) index() rest.Index {
-	index := rest.Index{Product: "kds", Version: buildinfo.Version(), InstanceID: s.InstanceID}
+	index := rest.Index{Product: "kds", Version: buildinfo.Version(), InstanceID: s.InstanceID, GUI: dashboard.Path}
 	index.Hostname, _ = os.Hostname() // empty if unknown
 	if id := s.Store.Snapshot().Get(api.Key{Type: api.ConfigType, Name: api.ClusterIDName}); id != nil {
 		index.ClusterID = id.Spec.(*systempb.Config).GetConfig()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -20,6 +21,7 @@ type linkInput struct {
 
 type proxiesInput struct {
 	Mesh string `doc:"Absent means all" query:"mesh"`
+	Zone string `doc:"Absent means all" query:"zone"`
 }
 
 type behindInput struct {
@@ -46,7 +48,8 @@ func (s *server) addStatusRoutes() {
 	register(s, route{method: http.MethodPost, path: "/_links/{zone}/adopt", summary: "Accept the deletions and overwrites that are held", access: admin}, s.adopt)
 	register(s, route{method: http.MethodGet, path: "/_proxies", summary: "The state of each proxy", access: reader},
 		func(_ context.Context, in *proxiesInput) (*body[rest.Items[rest.Proxy]], error) {
-			return items(s.Role.Proxies(in.Mesh)), s.checkMesh(in.Mesh)
+			elsewhere := func(p rest.Proxy) bool { return in.Zone != "" && p.Zone != in.Zone }
+			return items(slices.DeleteFunc(s.Role.Proxies(in.Mesh), elsewhere)), s.checkMesh(in.Mesh)
 		})
 	register(s, route{method: http.MethodGet, path: "/_proxies/{type}/{name}", access: reader,
 		summary: "Wait for one of a zone's proxies to acknowledge or reject a revision, and give its state"}, s.proxy)
