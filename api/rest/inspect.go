@@ -103,9 +103,11 @@ type Effect struct {
 	// Held means that the proxy's zone has the resource. Digest identifies the spec that it has, for a policy without a secret.
 	Held   bool   `json:"held"`
 	Digest string `json:"digest,omitempty"`
-	// Resources are the xDS resources that would differ without it, each as "RDS name". Missing are those not active as they should be.
+	// Resources are the xDS resources that it brings or alters, each as "RDS name". Missing are those not active as they should be.
 	Resources []string `json:"resources,omitempty"`
 	Missing   []string `json:"missing,omitempty"`
+	// Removed are those that it takes away. They may linger, so they are not looked for.
+	Removed []string `json:"removed,omitempty"`
 }
 
 // Concerned are the proxies that a resource has a bearing on.

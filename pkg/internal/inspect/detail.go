@@ -102,10 +102,12 @@ func explain(state store.Snapshot, key api.Key, question Question, active dump) 
 	delete(others, about.Key)
 	shop.moveTo(newView(state, others, false))
 	for _, reference := range differences(wanted, shop.build(key)) {
-		name := reference.Type.String() + " " + reference.Name
-		detail.Effect.Resources = append(detail.Effect.Resources, name)
-		// What it takes away lingers for a while, so only what it brings is looked for.
-		if resource := wanted.config.Get(reference); resource != nil && active.lacks(reference, resource) {
+		name, resource := reference.Type.String()+" "+reference.Name, wanted.config.Get(reference)
+		if resource == nil {
+			detail.Effect.Removed = append(detail.Effect.Removed, name)
+			continue
+		}
+		if detail.Effect.Resources = append(detail.Effect.Resources, name); active.lacks(reference, resource) {
 			detail.Effect.Missing = append(detail.Effect.Missing, name)
 		}
 	}

@@ -60,6 +60,7 @@ var _ = DescribeTable("Run", func(change func(*scene), broken check.Link, verdic
 	Entry("sees update_success rising", func(s *scene) { s.lag(); s.drift.Succeeded = 1 }, check.Acked, check.NotArriving, "still taking it"),
 	Entry("sees update_rejected rising without a NACK", func(s *scene) { s.lag(); s.drift.Rejected = 1 }, check.Acked, check.Rejected, "update_rejected is 2"),
 	Entry("believes the dump over an ACK", func(s *scene) { s.detail.Effect.Missing = []string{"CDS a"} }, check.Present, check.NotArriving, "lacks.*CDS a"),
+	Entry("claims no sight of a removal", func(s *scene) { s.detail.Effect.Resources, s.detail.Effect.Removed = nil, []string{"CDS a"} }, check.Link(""), check.InEffect, "not looked for"),
 	Entry("sees an offline proxy", func(s *scene) { s.detail.State = rest.Offline }, check.Acked, check.NotArriving, "not connected"),
 	Entry("sees a rollout", func(s *scene) { s.zone.State, s.zone.Reason = rest.Held, "wave 2" }, check.Sent, check.NotArriving, "held: wave 2"),
 	Entry("sees a zone's refusal", func(s *scene) { s.zone.State = rest.Rejected }, check.Accepted, check.Rejected, "has not taken it"),

@@ -135,7 +135,7 @@ func (v *visit) wins() {
 	switch {
 	case won > 0:
 		v.add(Wins, OK, "wins the merge: nothing overrides what it sets (settings: %d)", won)
-	case len(v.detail.Effect.Resources) == 0 && v.detail.Rejection == "":
+	case len(v.detail.Effect.Resources)+len(v.detail.Effect.Removed) == 0 && v.detail.Rejection == "":
 		v.add(Wins, Failed, "it sets nothing on %s, which has no outbound, route or inbound that its entries name", v.proxy.Name)
 		v.end(NotApplied, "compare its entries with "+getCommand(v.proxy))
 	}
@@ -250,6 +250,10 @@ func versions(detail rest.ProxyDetail) (text string) {
 
 func (v *visit) present(context.Context) error {
 	switch effect := v.detail.Effect; {
+	case len(effect.Resources) == 0 && v.detail.Rejection != "":
+		v.add(Present, Noted, "nothing was looked for in /config_dump; %s is held back by another change: %s", v.proxy.Name, v.detail.Rejection)
+	case len(effect.Resources) == 0 && len(effect.Removed) > 0:
+		v.add(Present, Noted, "it only takes resources away, which is not looked for in /config_dump: %s", Some(effect.Removed))
 	case len(effect.Resources) == 0:
 		v.add(Present, Noted, "the configuration of %s would be the same without it: what it sets is so anyway, or does not apply to the protocol", v.proxy.Name)
 	case v.detail.Unread != "":
