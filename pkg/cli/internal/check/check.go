@@ -86,14 +86,12 @@ func (w *walk) delivered(context.Context) error {
 	var holders []string
 	for _, z := range w.zones {
 		next := "kdsctl zone show " + z.Zone
+		if strings.Contains(z.Reason, "rollout ") {
+			next = "kdsctl rollout status " + arguments(w.Name)
+		}
 		switch {
 		case len(z.Behind) > 0:
-		case z.State == rest.Held:
-			if strings.Contains(z.Reason, "rollout") || strings.Contains(z.Reason, "wave") {
-				next = "kdsctl rollout status " + arguments(w.Name)
-			}
-			fallthrough
-		case z.State == rest.Offline, z.State == rest.Pending && z.Stored.IsZero():
+		case z.State == rest.Held, z.State == rest.Offline, z.State == rest.Pending && z.Stored.IsZero():
 			w.add(Sent, Failed, "zone %s is %s: %s", z.Zone, z.State, z.Reason)
 			w.end(NotArriving, next)
 			return nil
