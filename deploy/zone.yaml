@@ -7,5 +7,5 @@ log-format: json
 join-file: /etc/kds/zone.join
 
 api-addr: 127.0.0.1:5681
-# This port has no credentials: any address but loopback needs `insecure: true`.
+# Proxies need TLS and a token here. For those on other machines, use 0.0.0.0 and set advertise-host.
 xds-addr: 127.0.0.1:5678

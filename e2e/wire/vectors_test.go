@@ -53,6 +53,10 @@ func expectLikeObserved(ours, theirs *item) {
 	if got.GetMeta().GetLabels()[api.DisplayNameLabel] == got.GetMeta().GetName() {
 		delete(got.GetMeta().GetLabels(), api.DisplayNameLabel)
 	}
+	// No Envoy runs here, and Kuma keeps no such mark.
+	if got.GetMeta().GetLabels()[api.PresenceLabel] == api.PresenceStarting {
+		delete(got.GetMeta().GetLabels(), api.PresenceLabel)
+	}
 	Expect(proto.Equal(got.GetMeta(), want.GetMeta())).To(BeTrue(), "%v is not %v", got.GetMeta(), want.GetMeta())
 	Expect(got.GetSpec().GetTypeUrl()).To(Equal(want.GetSpec().GetTypeUrl()))
 	if want.GetSpec().GetTypeUrl() == "" {

@@ -63,7 +63,7 @@ func (v *visit) held(ctx context.Context) error {
 		v.end(NotArriving, next)
 	case effect.Digest != v.concerned.Digest:
 		v.Steps = slices.DeleteFunc(v.Steps, func(s Step) bool { return s.Link == Accepted })
-		v.add(Accepted, Failed, "zone %s has another version of it, as it does under a pin, an override or a rollout", v.proxy.Zone)
+		v.add(Accepted, Failed, "zone %s has another version of it, as it does under a rollout", v.proxy.Zone)
 		v.end(NotArriving, next)
 	}
 	return nil
