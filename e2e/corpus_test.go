@@ -48,7 +48,12 @@ var _ = Describe("each valid file in KDS_CORPUS", func() {
 				global.Apply("{type: Mesh, name: " + r.Mesh + "}") // without the constraints of an earlier file
 				east.Settle(global)
 			}
-			Expect(owner.Client.Apply(ctx, []*api.Resource{r}, client.ApplyOptions{})).Error().NotTo(HaveOccurred(), file)
+			_, err := owner.Client.Apply(ctx, []*api.Resource{r}, client.ApplyOptions{})
+			if dataplane, _ := r.Spec.(*meshpb.Dataplane); dataplane.GetNetworking().GetTransparentProxying() != nil {
+				Expect(err).To(MatchError(ContainSubstring("do not proxy transparently")), file)
+				continue
+			}
+			Expect(err).NotTo(HaveOccurred(), file)
 			stored, err := owner.Client.Get(ctx, r.Key)
 			Expect(err).NotTo(HaveOccurred(), file)
 			Expect(api.HasAll(stored.Labels, r.Labels)).To(BeTrue(), file)

@@ -19,6 +19,9 @@ func TestE2E(t *testing.T) {
 
 var _ = BeforeSuite(bed.Setup)
 
+// bootstrapClusters are the zone and Envoy's own admin port.
+const bootstrapClusters = 2
+
 const meshWithServices = "{type: Mesh, name: default, meshServices: {mode: Exclusive}}"
 
 // server is a Dataplane of a service. With servicePort 0 callers reach the application directly, and it needs no Envoy.

@@ -76,7 +76,7 @@ var _ = Describe("a crash", func() {
 				east.web.Signal(syscall.SIGCONT)
 				load.AwaitAnswers(next, 50)
 				// The cluster that it held, and that was deleted while it was away, goes.
-				Eventually(func() float64 { return east.web.Stat("^cluster_manager.active_clusters") }).Should(BeEquivalentTo(2))
+				Eventually(func() float64 { return east.web.Stat("^cluster_manager.active_clusters") }).Should(BeEquivalentTo(1 + bootstrapClusters))
 			}
 			Expect(load.Stop()).To(Succeed())
 		})

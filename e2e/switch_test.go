@@ -32,8 +32,7 @@ var _ = Describe("a change under steady requests", func() {
 					load.AwaitAnswers(backend, 8)
 				}
 			}
-			// The last of these is the cluster of the zone itself.
-			Eventually(func() float64 { return east.web.Stat("^cluster_manager.active_clusters") }).Should(BeEquivalentTo(2))
+			Eventually(func() float64 { return east.web.Stat("^cluster_manager.active_clusters") }).Should(BeEquivalentTo(1 + bootstrapClusters))
 			for i, zone := range []*site{east, west} {
 				zone.Settle(global)
 				Expect(loads[i].Stop()).To(Succeed())

@@ -47,7 +47,7 @@ func (s *server) preview(ctx context.Context, in *previewInput) (*body[rest.Prev
 	}
 	options := s.changeOptions(ctx, in.ChangeInput)
 	options.AllowUnenforced = in.AllowUnenforced
-	if options.Prune, err = in.PruneInput.parse(); err != nil {
+	if options.Prune, err = in.parse(); err != nil {
 		return nil, err
 	}
 	var resources []*api.Resource

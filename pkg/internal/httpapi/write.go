@@ -132,7 +132,7 @@ func (s *server) record(ctx context.Context, method string, revision api.Revisio
 
 func (s *server) apply(ctx context.Context, in *applyInput) (*body[rest.Applied], error) {
 	parsed, bodyErr := s.parse(&in.WriteInput)
-	prune, pruneErr := in.PruneInput.parse()
+	prune, pruneErr := in.parse()
 	if err := cmp.Or(bodyErr, pruneErr); err != nil {
 		return nil, err
 	}
