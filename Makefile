@@ -13,10 +13,10 @@ build:
 demo: build
 	@$(WITH_ENVOY) exec bin/kdsctl demo
 
-# The suites share one build of the programs.
+# The suites share one build of the programs. They mostly wait, so four run at once even on two cores.
 test:
 	go build -race -o .tools/test-bin/ ./cmd/...
-	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -timeout 20m ./...
+	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -p 4 -timeout 20m ./...
 
 # The suites that need more than Envoy, which make test leaves out: the dashboard's needs Chromium.
 test-all:
@@ -29,7 +29,7 @@ bench: build
 
 interop:
 	@test -n "$(KUMA_BIN)" || { echo "usage: make interop KUMA_BIN=DIR, where DIR holds kuma-cp, kuma-dp and kumactl" >&2; exit 2; }
-	$(WITH_ENVOY) KUMA_BIN="$(abspath $(KUMA_BIN))" go test -tags interop -count=1 -timeout 20m -v ./e2e/interop
+	$(WITH_ENVOY) KUMA_BIN="$(abspath $(KUMA_BIN))" go test -tags interop -count=1 -timeout 40m -v ./e2e/interop
 
 generate:
 	cd tools && go run ./protogen

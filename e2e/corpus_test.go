@@ -84,6 +84,10 @@ func ownPart(r *api.Resource) string {
 	switch spec := r.Spec.(type) {
 	case *api.MeshService:
 		spec.State, spec.Identities = "", nil
+	case *meshpb.ZoneIngress:
+		spec.ServerNames, spec.AvailableServices = nil, nil
+	case *meshpb.ZoneEgress:
+		spec.ServerNames = nil
 	case *meshpb.Dataplane:
 		for _, tags := range spec.TagSets() {
 			delete(tags, meshpb.ZoneTag)

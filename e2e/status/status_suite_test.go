@@ -72,7 +72,7 @@ func (s *site) call() testbed.Answer {
 
 func (s *site) stamp() string {
 	GinkgoHelper()
-	return s.call().Echo.Header.Get("x-stamp")
+	return s.call().Header.Get("x-stamp")
 }
 
 // slowInbound concerns api alone.

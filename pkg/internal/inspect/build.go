@@ -50,7 +50,7 @@ func (w *workshop) build(key api.Key) product {
 	}
 	// No certificate is issued. What would be in it stands for its version.
 	for _, id := range proxy.Identities {
-		config.Set(envoy.Reference{Type: envoyproto.Secret, Name: id.Name}, &envoy.Resource{Name: id.Name, Version: fmt.Sprint(id.URIs, id.Lifetime, id.Issuer.Cert)})
+		config.Set(envoy.Reference{Type: envoyproto.Secret, Name: id.Name}, &envoy.Resource{Name: id.Name, Version: fmt.Sprint(id.URIs, id.Lifetime, string(id.Issuer.Cert))})
 	}
 	return product{config: config, problems: proxy.Problems}
 }

@@ -181,7 +181,7 @@ func (s *stream) inheritDebts() {
 	for _, r := range s.machine.setbacks {
 		inherited = append(inherited, &debt{since: s.debts[0].since, through: s.debts[0].through, held: r.references(), isTraced: true, causes: r.Owed})
 	}
-	s.debts = append(inherited, slices.DeleteFunc(s.debts, isVague)...)
+	s.debts = slices.Concat(inherited, slices.DeleteFunc(s.debts, isVague))
 }
 
 // causesOf returns nil if one of the debts may be for any resource.

@@ -37,7 +37,7 @@ func (d *demo) rejectAndUndo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer taken.Close()
+	defer func() { _ = taken.Close() }()
 	calls := startLoad(ctx, east.frontend)
 	defer calls.stop()
 	text := echoListener(taken.Addr().(*net.TCPAddr).Port)
