@@ -19,10 +19,6 @@ type endpointTimes struct {
 	own, bystander, push samples
 }
 
-type endpointResults struct {
-	quiet, routes, listeners endpointTimes
-}
-
 // endpointSite is a zone whose two proxies call one endpoint, which moves between two backends.
 type endpointSite struct {
 	zone      *controlPlane
@@ -32,14 +28,24 @@ type endpointSite struct {
 }
 
 // measureEndpoints times a change of endpoint that is written just after a large change of routes or listeners.
-func measureEndpoints(ctx context.Context, settings settings, dir string) (results endpointResults, err error) {
-	s := &system{settings: settings, dir: dir}
-	defer s.stop()
+func (s *system) measureEndpoints(ctx context.Context) error {
 	site, err := s.startEndpointSite(ctx)
+	var quiet, routes, listeners endpointTimes
 	for i := 1; i <= s.pushes && err == nil; i++ {
-		err = errors.Join(site.sample(ctx, &results.quiet, ""), site.sample(ctx, &results.routes, bulkRoutes(i)), site.sample(ctx, &results.listeners, bulkListeners(i)))
+		err = errors.Join(site.sample(ctx, &quiet, ""), site.sample(ctx, &routes, bulkRoutes(i)), site.sample(ctx, &listeners, bulkListeners(i)))
 	}
-	return results, err
+	if err != nil {
+		return err
+	}
+	s.report.add(row{work: "an endpoint moves, to the first request there", server: "kds", times: quiet.own})
+	behind := func(large string, times endpointTimes) {
+		work := fmt.Sprintf("the same behind %s (%s)", large, spell(times.push.median()))
+		s.report.add(row{work: work, server: "kds, that proxy", times: times.own, result: ratio(times.own.median(), quiet.own.median(), "quiet")},
+			row{work: work, server: "kds, another", times: times.bystander, result: ratio(times.bystander.median(), quiet.bystander.median(), "quiet")})
+	}
+	behind(fmt.Sprint(s.listeners*routesPerListener, " changed routes"), routes)
+	behind(fmt.Sprint(s.listeners, " changed listeners"), listeners)
+	return nil
 }
 
 func bulkRoutes(edition int) string {

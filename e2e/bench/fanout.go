@@ -19,12 +19,6 @@ import (
 	"github.com/kds-mesh/kds/store/memory"
 )
 
-type fanOut struct {
-	firstSync                time.Duration
-	edits                    samples
-	idleCores, residentBytes float64
-}
-
 func policy(number, timeout int) string {
 	return fmt.Sprintf(`{type: MeshTimeout, name: policy-%d, spec: {targetRef: {kind: Dataplane, labels: {app: app-%[1]d}},
 		to: [{targetRef: {kind: Mesh}, default: {http: {requestTimeout: %ds}}}]}}`, number, timeout)
@@ -32,38 +26,40 @@ func policy(number, timeout int) string {
 
 // measureFanOut runs a real global, with --insecure, against simulated zones. Each is
 // the product's own client, which decodes, validates and stores in memory.
-func measureFanOut(ctx context.Context, settings settings, dir string) (result fanOut, err error) {
-	s := &system{settings: settings, dir: dir}
-	defer s.stop()
+func (s *system) measureFanOut(ctx context.Context) error {
 	global, err := s.startControlPlane(ctx, "kds-global", "--kds-addr", "--insecure")
 	if err != nil {
-		return result, err
+		return err
 	}
 	var policies []string
 	for i := range s.policies {
 		policies = append(policies, policy(i, 1))
 	}
 	if _, err := global.apply(ctx, policies...); err != nil {
-		return result, err
+		return err
 	}
 	zones, err := s.fillZones(ctx)
 	if err != nil {
-		return result, err
+		return err
 	}
 	began := time.Now()
 	s.connect(ctx, zones, global.address)
 	if err := until(ctx, func() error { return s.checkSynced(ctx, global, zones) }); err != nil {
-		return result, err
+		return err
 	}
-	result.firstSync = time.Since(began)
+	s.report.add(row{work: "first sync", server: "kds", times: samples{time.Since(began)}})
+	var edits samples
 	for i := range s.edits {
 		elapsed, err := timeEdit(ctx, global, zones, i%s.policies, i+2)
 		if err != nil {
-			return result, err
+			return err
 		}
-		result.edits = append(result.edits, elapsed)
+		edits = append(edits, elapsed)
 	}
-	return result, s.watchIdle(ctx, global, &result)
+	cores, idleErr := s.idleCores(ctx, global.process)
+	peak, err := global.peak()
+	s.report.add(row{work: "an edit reaches the last zone", server: "kds", times: edits, peak: peak}, row{work: "idle", server: "kds", cores: cores})
+	return errors.Join(idleErr, err)
 }
 
 func zoneName(i int) string { return fmt.Sprint("zone-", i) }
@@ -148,17 +144,4 @@ func timeEdit(ctx context.Context, global *controlPlane, zones []store.Store, nu
 		}
 	}
 	return time.Since(began), nil
-}
-
-func (s *system) watchIdle(ctx context.Context, global *controlPlane, result *fanOut) error {
-	const cpu = "process_cpu_seconds_total"
-	before, beforeErr := global.metric(ctx, cpu)
-	select {
-	case <-time.After(s.idle):
-	case <-ctx.Done():
-	}
-	after, afterErr := global.metric(ctx, cpu)
-	resident, residentErr := global.metric(ctx, "process_resident_memory_bytes")
-	result.idleCores, result.residentBytes = (after-before)/s.idle.Seconds(), resident
-	return errors.Join(beforeErr, afterErr, residentErr)
 }

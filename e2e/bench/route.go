@@ -22,12 +22,10 @@ func routeTo(version string) string {
 
 // measureRoute times from the call of apply on the global to the first answer of
 // the new backend through real Envoy. Each route needs a cluster that Envoy does not have.
-func measureRoute(ctx context.Context, settings settings, dir string) (samples, error) {
-	s := &system{settings: settings, dir: dir}
-	defer s.stop()
+func (s *system) measureRoute(ctx context.Context) error {
 	global, _, frontend, err := s.startSite(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var times samples
 	for i := 1; i <= s.edits; i++ {
@@ -36,15 +34,16 @@ func measureRoute(ctx context.Context, settings settings, dir string) (samples, 
 		go func() { _, err := global.apply(ctx, routeTo(fmt.Sprint("v", i))); applied <- err }()
 		for answer := ""; answer != fmt.Sprint(i%2); {
 			if answer, err = get(ctx, frontend); err != nil {
-				return nil, fmt.Errorf("a request failed: %w", err)
+				return fmt.Errorf("a request failed: %w", err)
 			}
 		}
 		times = append(times, time.Since(began))
 		if err := <-applied; err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return times, nil
+	s.report.add(row{work: "apply to the first request on the new route", server: "kds", times: times})
+	return nil
 }
 
 // startSite returns a global, its one zone, and the URL of an outbound there.
@@ -93,7 +92,7 @@ func (s *system) startEnvoy(ctx context.Context, zone *controlPlane, name, url s
 	if err := os.WriteFile(path, bootstrap, 0o600); err != nil {
 		return err
 	}
-	if err := s.start(s.envoy, "-c", path, "--concurrency", "1", "--disable-hot-restart", "--drain-time-s", fmt.Sprint(drainTime.Seconds())); err != nil {
+	if _, err := s.start(exec.Command(s.envoy, "-c", path, "--concurrency", "1", "--disable-hot-restart", "--drain-time-s", fmt.Sprint(drainTime.Seconds()))); err != nil {
 		return err
 	}
 	return until(ctx, func() error { _, err := get(ctx, url); return err })

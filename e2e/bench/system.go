@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -23,30 +24,61 @@ import (
 // system is the processes of one measurement.
 type system struct {
 	settings
-	dir   string
-	ports freeport.Picker
-	stops []func()
+	report *report
+	dir    string
+	ports  *freeport.Picker
+	stops  []func()
+}
+
+func newSystem(settings settings, results *report, dir string) *system {
+	s := &system{settings: settings, report: results, dir: dir, ports: &freeport.Picker{}}
+	s.stops = append(s.stops, s.ports.Close)
+	return s
+}
+
+// part returns a system with a folder of its own. It stops with s, if not before.
+func (s *system) part(name string) *system {
+	part := &system{settings: s.settings, report: s.report, dir: filepath.Join(s.dir, name), ports: s.ports}
+	s.stops = append(s.stops, part.stop)
+	return part
 }
 
 func (s *system) stop() {
 	for _, stop := range slices.Backward(s.stops) {
 		stop()
 	}
-	s.ports.Close()
+	s.stops = nil
 }
 
-func (s *system) start(program string, args ...string) error {
-	command := exec.Command(program, args...)
-	exited, err := child.Start(command)
-	if err == nil {
-		s.stops = append(s.stops, func() { _ = command.Process.Kill(); <-exited })
+func (s *system) start(command *exec.Cmd) (*process, error) {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return nil, err
 	}
-	return err
+	log, err := os.CreateTemp(s.dir, "*.log")
+	if err != nil {
+		return nil, err
+	}
+	command.Stdout, command.Stderr = log, log
+	p := &process{command: command, log: log.Name()}
+	if p.exited, err = child.Start(command); err == nil {
+		s.stops = append(s.stops, p.kill)
+	}
+	return p, errors.Join(err, log.Close())
+}
+
+// startRole runs one of roles.
+func (s *system) startRole(name string, args ...string) (*process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return s.start(exec.Command(self, append([]string{name}, args...)...))
 }
 
 // controlPlane is a running global or zone. Address is that of KDS or xDS.
 type controlPlane struct {
 	*client.Client
+	*process
 	url, address string
 }
 
@@ -60,11 +92,21 @@ func (s *system) startControlPlane(ctx context.Context, program, addressFlag str
 	if c.Client, err = client.New(c.url, client.Options{}); err != nil {
 		return nil, err
 	}
-	args := append([]string{"run", "--data-dir", filepath.Join(s.dir, program), "--api-addr", apiAddress.String(), addressFlag, c.address}, flags...)
-	if err := s.start(filepath.Join(s.bin, program), args...); err != nil {
-		return nil, err
+	args := []string{filepath.Join(s.bin, program), "run", "--pprof", "--data-dir", filepath.Join(s.dir, program), "--api-addr", apiAddress.String(), addressFlag, c.address}
+	return c, s.launch(ctx, c, append(args, flags...))
+}
+
+// restart kills a control plane, and returns when its successor answers.
+func (s *system) restart(ctx context.Context, c *controlPlane) error {
+	c.kill()
+	return s.launch(ctx, c, c.command.Args)
+}
+
+func (s *system) launch(ctx context.Context, c *controlPlane, args []string) (err error) {
+	if c.process, err = s.start(exec.Command(args[0], args[1:]...)); err != nil {
+		return err
 	}
-	return c, until(ctx, func() error { _, err := c.Process(ctx); return err })
+	return c.explain(until(ctx, func() error { _, err := c.Process(ctx); return err }))
 }
 
 // until retries a condition for up to a minute.
