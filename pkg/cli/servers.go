@@ -92,6 +92,7 @@ func addServerFlags(cmd *cobra.Command, config *global.Common, dataDir string) f
 	flags.BoolVar(&config.RequireToken, "require-token", false, "ask API callers on loopback for a token too")
 	flags.StringVar(&config.AuditLog, "audit-log", "", "`file` of the audit log, or - for stderr (default audit.log in the data directory)")
 	flags.BoolVar(&config.AllowUnenforced, "allow-unenforced", false, "take from every client, kumactl too, security settings that only Kuma zones enforce")
+	flags.BoolVar(&config.Profiles, "pprof", false, "serve CPU, heap and goroutine profiles to admins, under /debug/pprof/ on the API port")
 	disabled := flags.StringSlice("disable-feature", nil, "KDS `feature` not to announce")
 	addLimitFlags(flags, &config.Limits)
 	newLogger := addLogFlags(cmd)

@@ -114,6 +114,19 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Entry("from afar over TLS", http.StatusUnauthorized, option(fromAfar), option(overTLS)),
 	)
 
+	It("serves profiles only when asked to, and only to admins", func() {
+		Expect(call("GET /debug/pprof/heap", "")).To(And(HaveHTTPStatus(http.StatusNotFound), HaveHTTPBody(ContainSubstring("--pprof"))))
+		profiled := config
+		profiled.Profiles = true
+		handler, err := httpapi.New(profiled)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(send(handler, "GET /debug/pprof/goroutine?debug=1", "")).To(HaveHTTPBody(ContainSubstring("serveProfile")))
+		Expect(send(handler, "GET /debug/pprof/profile?seconds=1", "")).To(HaveHTTPBody(HavePrefix("\x1f\x8b")))
+		Expect(send(handler, "GET /debug/pprof/profile?seconds=301", "")).To(HaveHTTPStatus(http.StatusBadRequest))
+		Expect(send(handler, "GET /debug/pprof/cmdline", "")).To(HaveHTTPStatus(http.StatusNotFound))
+		Expect(send(handler, "GET /debug/pprof/heap", "", as(rest.Grant{Role: rest.RoleWriter}))).To(HaveHTTPStatus(http.StatusForbidden))
+	})
+
 	It("answers probes under any Host, and nothing else", func() {
 		pod := host("192.0.2.8:5681")
 		Expect(call("GET /ready", "", pod)).To(HaveHTTPStatus(http.StatusOK))

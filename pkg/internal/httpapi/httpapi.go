@@ -58,9 +58,11 @@ type Config struct {
 	CA []byte
 	// TrustLoopback makes an admin of whoever calls from this machine without a token.
 	TrustLoopback bool
-	InstanceID    string
-	Metrics       prometheus.Gatherer
-	Logger        *slog.Logger
+	// Profiles turns on /debug/pprof/.
+	Profiles   bool
+	InstanceID string
+	Metrics    prometheus.Gatherer
+	Logger     *slog.Logger
 }
 
 type server struct {
@@ -88,6 +90,7 @@ func New(config Config) (http.Handler, error) {
 		s.access["GET "+file] = reader
 	}
 	s.addProcessRoutes()
+	s.addProfileRoutes()
 	s.addDashboardRoutes()
 	s.addStatusRoutes()
 	s.addProgressRoutes()

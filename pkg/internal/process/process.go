@@ -51,6 +51,8 @@ type Config struct {
 	AuditLog string
 	// AllowUnenforced takes, from every client, security settings that only Kuma zones enforce.
 	AllowUnenforced bool
+	// Profiles serves CPU, heap and goroutine profiles to admins, under /debug/pprof/.
+	Profiles bool
 
 	// Features are announced to peers. Nil means features.Supported.
 	Features features.Features

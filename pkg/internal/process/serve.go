@@ -26,7 +26,7 @@ const (
 func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.Writer, tasks ...func(context.Context) error) error {
 	handler, err := httpapi.New(httpapi.Config{
 		Role: role, Store: p.Store, Writer: writer, Keyring: p.Keyring, Audit: p.Audit, CA: p.Authority.PEM(),
-		TrustLoopback: !p.RequireToken, InstanceID: p.InstanceID, Metrics: p.Metrics, Logger: p.Logger,
+		TrustLoopback: !p.RequireToken, Profiles: p.Profiles, InstanceID: p.InstanceID, Metrics: p.Metrics, Logger: p.Logger,
 	})
 	if err != nil {
 		return err
