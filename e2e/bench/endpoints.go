@@ -70,7 +70,7 @@ func (s *system) startEndpointSite(ctx context.Context) (*endpointSite, error) {
 	if err != nil {
 		return nil, err
 	}
-	site := &endpointSite{zone: zone, backends: [2]int{s.startBackend("0"), s.startBackend("1")}}
+	site := &endpointSite{zone: zone, backends: s.startBackends()}
 	if _, err := zone.apply(ctx, httpServer("backend", site.backends[0]), httpServer("bulk", site.backends[0]), bulkRoutes(0), bulkListeners(0)); err != nil {
 		return nil, err
 	}

@@ -31,6 +31,8 @@ func scenarios() []scenario {
 		{"fan-out", (*system).measureFanOut},
 
 		{"route", (*system).measureRoute},
+		{"store-size", (*system).measureStoreSize},
+		{"large-apply", (*system).measureLargeApply},
 		{"tracking", (*system).measureTracking},
 
 		{"endpoints", (*system).measureEndpoints},
@@ -41,13 +43,15 @@ func scenarios() []scenario {
 type role func(ctx context.Context, args []string) error
 
 func roles() map[string]role {
-	return map[string]role{}
+	return map[string]role{
+		"route-floor": runRouteFloor,
+	}
 }
 
 type settings struct {
 	bin, untrackedBin, envoy, kumaBin string
 	only, profiles                    string
-	edits                             int
+	edits, resources                  int
 	idle                              time.Duration
 
 	zones, policies, services int
@@ -64,6 +68,7 @@ func parseFlags() settings {
 	flag.StringVar(&s.only, "only", "", "scenarios to run, with commas between them (default all)")
 	flag.StringVar(&s.profiles, "profiles", "", "folder to write profiles of the measured processes to")
 	flag.IntVar(&s.edits, "edits", 200, "samples of each latency")
+	flag.IntVar(&s.resources, "resources", 100_000, "resources in the large store")
 	flag.DurationVar(&s.idle, "idle", 30*time.Second, "how long to watch an idle process")
 
 	flag.IntVar(&s.zones, "zones", 50, "simulated zones")

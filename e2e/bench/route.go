@@ -2,104 +2,139 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"time"
 
+	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/api/rest"
 )
 
-func routeTo(version string) string {
-	return `{type: MeshHTTPRoute, name: shift, spec: {to: [{targetRef: {kind: MeshService, name: backend}, rules: [{matches: [{path: {type: PathPrefix, value: /}}],
-		default: {backendRefs: [{kind: MeshServiceSubset, name: backend, tags: {version: ` + version + `}}]}}]}]}}`
+// settleTime lies between two samples, so that what follows one change does not delay the next.
+const settleTime = 10 * time.Millisecond
+
+func routeTo(version int) string {
+	return fmt.Sprintf(`{type: MeshHTTPRoute, name: shift, spec: {targetRef: {kind: Mesh}, to: [{targetRef: {kind: MeshService, name: backend},
+		rules: [{matches: [{path: {type: PathPrefix, value: /}}], default: {backendRefs: [{kind: MeshServiceSubset, name: backend, tags: {version: v%d}}]}}]}]}}`, version)
 }
 
-// measureRoute times from the call of apply on the global to the first answer of
-// the new backend through real Envoy. Each route needs a cluster that Envoy does not have.
-func (s *system) measureRoute(ctx context.Context) error {
-	global, _, frontend, err := s.startSite(ctx)
+type write func(context.Context) error
+
+// site is a real Envoy and whatever configures it. Each version of its route needs a cluster that Envoy does
+// not have yet. The backend of a version answers with that number's parity.
+type site struct {
+	frontend string
+	servers  []*process
+	// prepare does what belongs before the clock starts.
+	prepare func(version int) (write, error)
+	times   samples
+	cpu     time.Duration
+}
+
+// shift times from the call that writes a route to the first answer of its backend.
+func (s *site) shift(ctx context.Context, version int) error {
+	apply, err := s.prepare(version)
 	if err != nil {
 		return err
 	}
-	var times samples
-	for i := 1; i <= s.edits; i++ {
+	spent, err := cpuOf(func() (err error) {
 		applied := make(chan error, 1)
 		began := time.Now()
-		go func() { _, err := global.apply(ctx, routeTo(fmt.Sprint("v", i))); applied <- err }()
-		for answer := ""; answer != fmt.Sprint(i%2); {
-			if answer, err = get(ctx, frontend); err != nil {
+		go func() { applied <- apply(ctx) }()
+		for answer := ""; answer != fmt.Sprint(version%2); {
+			if answer, err = get(ctx, s.frontend); err != nil {
 				return fmt.Errorf("a request failed: %w", err)
 			}
 		}
-		times = append(times, time.Since(began))
-		if err := <-applied; err != nil {
-			return err
+		s.times = append(s.times, time.Since(began))
+		return errors.Join(<-applied, pause(ctx, settleTime))
+	}, s.servers...)
+	s.cpu += spent
+	return err
+}
+
+// shiftInTurn gives each site the same edits, so that a busy moment of the machine hits them alike.
+func shiftInTurn(ctx context.Context, edits int, sites ...*site) error {
+	for version := 1; version <= edits; version++ {
+		for _, site := range sites {
+			if err := site.shift(ctx, version); err != nil {
+				return err
+			}
 		}
 	}
-	s.report.add(row{work: "apply to the first request on the new route", server: "kds", times: times})
 	return nil
 }
 
-// startSite returns a global, its one zone, and the URL of an outbound there.
-func (s *system) startSite(ctx context.Context) (global, zone *controlPlane, frontend string, err error) {
-	global, err = s.startControlPlane(ctx, "kds-global", "--kds-addr")
+func (s *site) row(work, server, result, target string) row {
+	r := row{work: work, server: server, times: s.times, cpu: s.cpu / time.Duration(len(s.times)), result: result, target: target}
+	for _, p := range s.servers {
+		peak, _ := p.peak() // its CPU time has just been read
+		r.peak += peak
+	}
+	return r
+}
+
+func (s *system) measureRoute(ctx context.Context) error {
+	floor, err := s.part("floor").startFloorSite(ctx)
 	if err != nil {
-		return nil, nil, "", err
+		return err
 	}
-	if _, err := global.apply(ctx, routeTo("v0")); err != nil {
-		return nil, nil, "", err
-	}
-	token, err := global.CreateToken(ctx, rest.TokenRequest{Grant: rest.Grant{Name: "east", Role: rest.RoleZone}, ValidFor: "1h"})
+	own, err := s.part("kds").startSite(ctx)
 	if err != nil {
-		return nil, nil, "", err
+		return err
 	}
-	zone, err = s.startControlPlane(ctx, "kds-zone", "--xds-addr", "--join", token.Secret)
+	s.profile(ctx, own.global, "route-global", 5*time.Second)
+	s.profile(ctx, own.zone, "route-zone", 5*time.Second)
+	if err := shiftInTurn(ctx, s.edits, floor, &own.site); err != nil {
+		return err
+	}
+	const work = "apply, to the first request on the new route"
+	s.report.add(own.row(work, "kds", ratio(own.times.median(), floor.times.median(), "the floor"), "2x"), floor.row(work, "floor", "", ""))
+	return nil
+}
+
+// kdsSite has a global, and a zone that has joined it over TLS.
+type kdsSite struct {
+	site
+	global, zone *controlPlane
+}
+
+func (s *system) startSite(ctx context.Context) (*kdsSite, error) {
+	global, err := s.startControlPlane(ctx, "kds-global", "--kds-addr")
 	if err != nil {
-		return nil, nil, "", err
+		return nil, err
 	}
-	outbound, err := s.ports.Pick()
+	token, tokenErr := global.CreateToken(ctx, rest.TokenRequest{Grant: rest.Grant{Name: "east", Role: rest.RoleZone}, ValidFor: "1h"})
+	outbound, portErr := s.ports.Pick()
+	_, err = global.apply(ctx, routeTo(0))
+	if err := errors.Join(tokenErr, portErr, err); err != nil {
+		return nil, err
+	}
+	zone, err := s.startControlPlane(ctx, "kds-zone", "--xds-addr", "--join", token.Secret)
 	if err != nil {
-		return nil, nil, "", err
+		return nil, err
 	}
-	dataplanes := []string{fmt.Sprintf("{type: Dataplane, name: web, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: backend}}]}}", outbound.Port())}
-	ports := []int{s.startBackend("0"), s.startBackend("1")}
+	if _, err := zone.apply(ctx, append(s.versionedBackends(), caller(outbound.Port(), ""))...); err != nil {
+		return nil, err
+	}
+	own := &kdsSite{global: global, zone: zone, site: site{frontend: "http://" + outbound.String(), servers: []*process{global.process, zone.process}}}
+	own.prepare = func(version int) (write, error) {
+		route, err := parse(routeTo(version))
+		return func(ctx context.Context) error { _, err := global.Apply(ctx, route, client.ApplyOptions{}); return err }, err
+	}
+	return own, s.startEnvoy(ctx, zone, "web", own.frontend)
+}
+
+func caller(port uint16, more string) string {
+	return fmt.Sprintf("{type: Dataplane, name: web, mesh: default, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: backend}}]%s}}", port, more)
+}
+
+// versionedBackends returns a Dataplane for each version of the route.
+func (s *system) versionedBackends() (dataplanes []string) {
+	ports := s.startBackends()
 	for i := range s.edits + 1 {
 		dataplanes = append(dataplanes, fmt.Sprintf(`{type: Dataplane, name: v%d, networking: {address: 127.0.0.1, inbound: [
 			{port: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http, version: v%[1]d}}]}}`, i, ports[i%2]))
 	}
-	if _, err := zone.apply(ctx, dataplanes...); err != nil {
-		return nil, nil, "", err
-	}
-	frontend = "http://" + outbound.String()
-	return global, zone, frontend, s.startEnvoy(ctx, zone, "web", frontend)
-}
-
-const drainTime = time.Second
-
-// startEnvoy runs that of a Dataplane, on delta ADS, and waits until a URL answers.
-func (s *system) startEnvoy(ctx context.Context, zone *controlPlane, name, url string) error {
-	bootstrap, err := exec.CommandContext(ctx, filepath.Join(s.bin, "kdsctl"), "--api", zone.url, "proxy", "bootstrap", name).Output()
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(s.dir, name+".json")
-	if err := os.WriteFile(path, bootstrap, 0o600); err != nil {
-		return err
-	}
-	if _, err := s.start(exec.Command(s.envoy, "-c", path, "--concurrency", "1", "--disable-hot-restart", "--drain-time-s", fmt.Sprint(drainTime.Seconds()))); err != nil {
-		return err
-	}
-	return until(ctx, func() error { _, err := get(ctx, url); return err })
-}
-
-func (s *system) startBackend(answer string) int {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) }))
-	s.stops = append(s.stops, server.Close)
-	return server.Listener.Addr().(*net.TCPAddr).Port
+	return dataplanes
 }

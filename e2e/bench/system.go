@@ -144,8 +144,10 @@ func (c *controlPlane) apply(ctx context.Context, documents ...string) (time.Tim
 	return began, err
 }
 
-func get(ctx context.Context, url string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func get(ctx context.Context, url string) (string, error) { return call(ctx, http.MethodGet, url, nil) }
+
+func call(ctx context.Context, method, url string, content io.Reader) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, content)
 	if err != nil {
 		return "", err
 	}

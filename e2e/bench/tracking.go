@@ -10,28 +10,22 @@ import (
 // changesPerEdit multiplies the samples, because the difference that is looked for is small.
 const changesPerEdit = 10
 
-// trackedSite is a global, a zone and an Envoy of one build.
-type trackedSite struct {
-	global, zone *controlPlane
-	frontend     string
-}
-
 // change returns once a request shows it, which needs no tracking.
-func (t trackedSite) change(ctx context.Context, version int) error {
-	_, err := t.global.apply(ctx, routeTo(fmt.Sprint("v", version)))
+func (s *kdsSite) change(ctx context.Context, version int) error {
+	_, err := s.global.apply(ctx, routeTo(version))
 	for answer := ""; err == nil && answer != fmt.Sprint(version); time.Sleep(500 * time.Microsecond) {
-		answer, err = get(ctx, t.frontend)
+		answer, err = get(ctx, s.frontend)
 	}
 	return err
 }
 
 // measureTracking gives the same changes, in turn, to the build that ships and to one with the tag untracked.
 func (s *system) measureTracking(ctx context.Context) (err error) {
-	var sites [2]trackedSite
+	var sites [2]*kdsSite
 	for i, bin := range []string{s.bin, s.untrackedBin} {
 		part := s.part(fmt.Sprint(i))
 		part.bin, part.edits = bin, 1
-		if sites[i].global, sites[i].zone, sites[i].frontend, err = part.startSite(ctx); err != nil {
+		if sites[i], err = part.startSite(ctx); err != nil {
 			return err
 		}
 	}
@@ -61,10 +55,10 @@ func (s *system) measureTracking(ctx context.Context) (err error) {
 	return err
 }
 
-func spentOn(sites [2]trackedSite, work func() error) (spent [2]time.Duration, err error) {
+func spentOn(sites [2]*kdsSite, work func() error) (spent [2]time.Duration, err error) {
 	spent[0], err = cpuOf(func() (err error) {
-		spent[1], err = cpuOf(work, sites[1].global.process, sites[1].zone.process)
+		spent[1], err = cpuOf(work, sites[1].servers...)
 		return err
-	}, sites[0].global.process, sites[0].zone.process)
+	}, sites[0].servers...)
 	return spent, err
 }
