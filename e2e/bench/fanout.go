@@ -4,144 +4,199 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
+	"os/exec"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-
-	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
-	"github.com/kds-mesh/kds/mux"
-	"github.com/kds-mesh/kds/reconcile"
-	"github.com/kds-mesh/kds/store"
-	"github.com/kds-mesh/kds/store/memory"
+	"github.com/kds-mesh/kds/e2e/bench/internal/simzone"
 )
 
-func policy(number, timeout int) string {
-	return fmt.Sprintf(`{type: MeshTimeout, name: policy-%d, spec: {targetRef: {kind: Dataplane, labels: {app: app-%[1]d}},
-		to: [{targetRef: {kind: Mesh}, default: {http: {requestTimeout: %ds}}}]}}`, number, timeout)
+const (
+	firstSyncWork = ": first sync"
+	editWork      = ": an edit reaches the last"
+	idleWork      = ": idle"
+
+	// An edit takes Kuma seconds.
+	kumaEdits = 10
+	restarts  = 3
+)
+
+// fanOut is kds and the floor under one load.
+type fanOut struct {
+	*system
+	load       fanOutLoad
+	kds, floor *contender
+	// What Kuma is compared with.
+	firstSync, edited timing
 }
 
-// measureFanOut runs a real global, with --insecure, against simulated zones. Each is
-// the product's own client, which decodes, validates and stores in memory.
 func (s *system) measureFanOut(ctx context.Context) error {
-	global, err := s.startControlPlane(ctx, "kds-global", "--kds-addr", "--insecure")
+	own := s.part("kds")
+	f, err := own.startFanOut(ctx, s.zones, max(s.services/s.zones, 1), "under 1 s")
 	if err != nil {
 		return err
 	}
-	var policies []string
-	for i := range s.policies {
-		policies = append(policies, policy(i, 1))
-	}
-	if _, err := global.apply(ctx, policies...); err != nil {
+	if err := f.measureEdits(ctx, "2x; 100 MiB"); err != nil {
 		return err
 	}
-	zones, err := s.fillZones(ctx)
+	if err := f.measureIdle(ctx, "0.01 cores"); err != nil {
+		return err
+	}
+	if err := f.measureStall(ctx); err != nil || s.kumaBin == "" {
+		return err
+	}
+	own.stop()
+	const watchdog = "KUMA_EXPERIMENTAL_KDS_EVENT_BASED_WATCHDOG_"
+	return errors.Join(f.measureKuma(ctx, s.part("kuma"), "Kuma"),
+		f.measureKuma(ctx, s.part("kuma-events"), "Kuma, events", watchdog+"ENABLED=true", watchdog+"FLUSH_INTERVAL=10ms"))
+}
+
+func (s *system) measureManyZones(ctx context.Context) error {
+	f, err := s.startFanOut(ctx, s.manyZones, 1, "3x")
 	if err != nil {
 		return err
 	}
+	if err := f.measureEdits(ctx, "1.5x; 400 MiB"); err != nil {
+		return err
+	}
+	if err := f.measureIdle(ctx, "0.02 cores"); err != nil {
+		return err
+	}
+	return f.measureRestarts(ctx)
+}
+
+func (f *fanOut) profileAs(ctx context.Context, name string, length time.Duration) {
+	f.profile(ctx, f.kds.controlPlane, fmt.Sprintf("%d-zones-%s", len(f.load.services), name), length)
+}
+
+// startFanOut measures the first sync.
+func (s *system) startFanOut(ctx context.Context, zones, servicesEach int, target string) (f *fanOut, err error) {
+	f = &fanOut{system: s}
+	if f.load, err = s.newFanOutLoad(zones, servicesEach); err != nil {
+		return nil, err
+	}
+	if f.kds, err = s.startGlobal(ctx, f.load); err != nil {
+		return nil, err
+	}
+	f.profileAs(ctx, "first-sync", time.Second*time.Duration(1+zones/250))
+	if err := errors.Join(f.kds.connect(ctx, &f.firstSync, f.load.everything()), f.checkLive(ctx)); err != nil {
+		return nil, err
+	}
+	if f.floor, err = s.startFloor(ctx, f.load, f.kds); err != nil {
+		return nil, err
+	}
+	var least timing
+	if err := f.floor.connect(ctx, &least, f.load.everything()); err != nil {
+		return nil, err
+	}
+	work := f.load.String() + firstSyncWork
+	own := f.firstSync.row(work, f.kds)
+	own.result = fmt.Sprintf("%s; %s in %d responses", ratio(f.firstSync.timePerByte(), least.timePerByte(), "the floor per byte"), bytesize(f.firstSync.Bytes), f.firstSync.Responses)
+	own.target = target
+	s.report.add(own, least.row(work, f.floor))
+	return f, nil
+}
+
+// checkLive asks the global itself, which shows that it has tracked all that the zones said.
+func (f *fanOut) checkLive(ctx context.Context) error {
+	return until(ctx, func() error {
+		links, err := f.kds.Links(ctx)
+		if err != nil || len(links) != len(f.load.services) {
+			return errors.Join(err, fmt.Errorf("the global knows %d zones", len(links)))
+		}
+		for _, link := range links {
+			if link.State != rest.Synced {
+				return fmt.Errorf("the global shows %s as %s", link.Zone, link.State)
+			}
+		}
+		if watermarks, err := f.kds.metric(ctx, "kds_watermarks_total"); err != nil || int(watermarks) < len(links) {
+			return errors.Join(err, errors.New("the global lacks watermarks"))
+		}
+		return nil
+	})
+}
+
+func (f *fanOut) measureEdits(ctx context.Context, target string) error {
+	f.profileAs(ctx, "edits", time.Second*time.Duration(3+len(f.load.services)/150))
+	timings, err := f.load.edit(ctx, f.edits, f.kds, f.floor)
+	if err != nil {
+		return err
+	}
+	f.edited = timings[0]
+	work := f.load.String() + editWork
+	own, least := f.edited.row(work, f.kds), timings[1].row(work, f.floor)
+	own.result, own.target = fmt.Sprintf("%s; %d responses each", ratio(own.times.median(), least.times.median(), "the floor"), f.edited.Responses/int64(f.edits)), target
+	var ownErr, leastErr error
+	own.peak, ownErr = f.kds.peak()
+	least.peak, leastErr = f.floor.peak()
+	f.report.add(own, least)
+	return errors.Join(ownErr, leastErr, f.checkLive(ctx))
+}
+
+func (f *fanOut) measureIdle(ctx context.Context, target string) error {
+	var own float64
 	began := time.Now()
-	s.connect(ctx, zones, global.address)
-	if err := until(ctx, func() error { return s.checkSynced(ctx, global, zones) }); err != nil {
+	least, err := cpuOf(func() (err error) {
+		own, err = f.idleCores(ctx, f.kds.process)
+		return err
+	}, f.floor.process)
+	work := f.load.String() + idleWork
+	f.report.add(row{work: work, server: f.kds.name, cores: own, target: target}, row{work: work, server: f.floor.name, cores: least.Seconds() / time.Since(began).Seconds()})
+	return errors.Join(err, f.kds.zones.Err(), f.floor.zones.Err())
+}
+
+// measureRestarts kills each server, and has all zones dial once its successor is up.
+func (f *fanOut) measureRestarts(ctx context.Context) error {
+	var timings [2]timing
+	for round := range restarts {
+		for i, c := range []*contender{f.kds, f.floor} {
+			c.kill()
+			c.zones.Disconnect()
+			var err error
+			if c.process, err = f.start(exec.Command(c.command.Args[0], c.command.Args[1:]...)); err != nil {
+				return err
+			}
+			if err := c.awaitAPI(ctx, "/ready"); err != nil {
+				return err
+			}
+			if c == f.kds && round == restarts-1 {
+				f.profileAs(ctx, "restart", 2*time.Second)
+			}
+			if err := c.connect(ctx, &timings[i], simzone.Goal{}); err != nil {
+				return err
+			}
+		}
+	}
+	work := f.load.String() + ": all reconnect after a restart"
+	own := timings[0].row(work, f.kds)
+	// The time per byte would favour kds, whose zones also send watermarks.
+	own.result = fmt.Sprintf("%s; %d resent, %d listed", ratio(own.times.median(), timings[1].times.median(), "the floor"), timings[0].Items, timings[0].Listed)
+	own.target = "3x; 0, 0"
+	f.report.add(own, timings[1].row(work, f.floor))
+	return f.checkLive(ctx)
+}
+
+func (f *fanOut) measureKuma(ctx context.Context, s *system, name string, settings ...string) error {
+	defer s.stop()
+	kuma, err := s.startKumaGlobal(ctx, name, f.load, settings...)
+	if err != nil {
 		return err
 	}
-	s.report.add(row{work: "first sync", server: "kds", times: samples{time.Since(began)}})
-	var edits samples
-	for i := range s.edits {
-		elapsed, err := timeEdit(ctx, global, zones, i%s.policies, i+2)
-		if err != nil {
-			return err
-		}
-		edits = append(edits, elapsed)
+	var firstSync timing
+	if err := kuma.connect(ctx, &firstSync, f.load.everything()); err != nil {
+		return err
 	}
-	cores, idleErr := s.idleCores(ctx, global.process)
-	peak, err := global.peak()
-	s.report.add(row{work: "an edit reaches the last zone", server: "kds", times: edits, peak: peak}, row{work: "idle", server: "kds", cores: cores})
-	return errors.Join(idleErr, err)
-}
-
-func zoneName(i int) string { return fmt.Sprint("zone-", i) }
-
-func (s *system) fillZones(ctx context.Context) ([]store.Store, error) {
-	zones := make([]store.Store, s.zones)
-	for z := range zones {
-		var documents []string
-		for i := z; i < s.services; i += s.zones {
-			documents = append(documents, fmt.Sprintf(
-				"{type: MeshService, name: service-%d, spec: {selector: {dataplaneTags: {app: app-%[1]d}}, ports: [{port: 80, appProtocol: http}]}}", i))
-		}
-		services, err := parse(documents...)
-		if err != nil {
-			return nil, err
-		}
-		zones[z] = memory.New(api.NewTypes())
-		if _, err := zones[z].Update(ctx, func(tx store.Tx) error {
-			for _, service := range services {
-				if _, err := tx.Put(service); err != nil {
-					return err
-				}
-			}
-			return nil
-		}); err != nil {
-			return nil, err
-		}
-	}
-	return zones, nil
-}
-
-func (s *system) connect(ctx context.Context, zones []store.Store, address string) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	s.stops = append(s.stops, func() { cancel(); running.Wait() })
-	for z, state := range zones {
-		link := mux.NewClient(mux.ClientConfig{
-			Config: mux.Config{
-				Store: state, Callback: reconcile.ZoneSyncCallback(state),
-				Generator: reconcile.NewSnapshotGenerator(state, reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(zoneName(z))),
-			},
-			Zone: zoneName(z),
-			Dial: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
-				return grpc.NewClient(address, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
-			},
-		})
-		running.Go(func() { _ = link.Run(ctx) }) // a zone that fails never shows as synced
-	}
-}
-
-func (s *system) checkSynced(ctx context.Context, global *controlPlane, zones []store.Store) error {
-	links, err := global.Links(ctx)
-	if err != nil || len(links) < len(zones) || slices.ContainsFunc(links, func(link rest.Link) bool { return link.State != rest.Synced }) {
-		return errors.Join(err, errors.New("not every zone is synced"))
-	}
-	for z, state := range zones {
-		policies, services := slices.Collect(state.Snapshot().List(api.MeshTimeoutType, "")), slices.Collect(state.Snapshot().List(api.MeshServiceType, ""))
-		if len(policies) < s.policies || len(services) != s.services {
-			return fmt.Errorf("%s holds %d policies and %d services", zoneName(z), len(policies), len(services))
-		}
-	}
-	return nil
-}
-
-// timeEdit runs until every zone has stored the new value.
-func timeEdit(ctx context.Context, global *controlPlane, zones []store.Store, number, timeout int) (time.Duration, error) {
-	began, err := global.apply(ctx, policy(number, timeout))
+	synced := firstSync.row(f.load.String()+firstSyncWork, kuma)
+	synced.result = ratio(firstSync.times.median(), f.firstSync.times.median(), "kds")
+	s.report.add(synced)
+	timings, err := f.load.edit(ctx, min(s.edits, kumaEdits), kuma)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	key := api.Key{Type: api.MeshTimeoutType, Mesh: api.DefaultMesh, Name: reconcile.HashedName(api.DefaultMesh, fmt.Sprint("policy-", number), "", "")}
-	hasEdit := func(state store.Snapshot) bool {
-		return state.Get(key).Spec.(*api.MeshTimeout).To[0].Default.HTTP.RequestTimeout.Or(0) == time.Duration(timeout)*time.Second
-	}
-	for _, zone := range zones {
-		for state := zone.Snapshot(); !hasEdit(state); state = zone.Snapshot() {
-			select {
-			case <-state.Next():
-			case <-ctx.Done():
-				return 0, ctx.Err()
-			}
-		}
-	}
-	return time.Since(began), nil
+	edited := timings[0].row(f.load.String()+editWork, kuma)
+	edited.result = ratio(edited.times.median(), f.edited.times.median(), "kds")
+	cores, idleErr := s.idleCores(ctx, kuma.process)
+	edited.peak, err = kuma.peak()
+	s.report.add(edited, row{work: f.load.String() + idleWork, server: name, cores: cores})
+	return errors.Join(idleErr, err, kuma.zones.Err())
 }

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/kds-mesh/kds/e2e/bench/internal/floor"
 )
 
 // Each scenario stops by itself after this long.
@@ -29,6 +31,7 @@ type scenario struct {
 func scenarios() []scenario {
 	return []scenario{
 		{"fan-out", (*system).measureFanOut},
+		{"many-zones", (*system).measureManyZones},
 
 		{"route", (*system).measureRoute},
 		{"store-size", (*system).measureStoreSize},
@@ -45,6 +48,7 @@ type role func(ctx context.Context, args []string) error
 func roles() map[string]role {
 	return map[string]role{
 		"route-floor": runRouteFloor,
+		"kds-floor":   floor.Run,
 	}
 }
 
@@ -54,7 +58,7 @@ type settings struct {
 	edits, resources                  int
 	idle                              time.Duration
 
-	zones, policies, services int
+	zones, manyZones, policies, services int
 
 	listeners, pushes int
 }
@@ -72,6 +76,7 @@ func parseFlags() settings {
 	flag.DurationVar(&s.idle, "idle", 30*time.Second, "how long to watch an idle process")
 
 	flag.IntVar(&s.zones, "zones", 50, "simulated zones")
+	flag.IntVar(&s.manyZones, "many-zones", 1000, "simulated zones of the scenario many-zones, with one service each")
 	flag.IntVar(&s.policies, "policies", 1000, "policies on the global")
 	flag.IntVar(&s.services, "services", 1000, "services, spread over the zones")
 
