@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -54,6 +55,16 @@ var _ = Describe("the REST API", Ordered, ContinueOnFailure, func() {
 		Expect(decode[rest.Index](request("GET", global.URL+"/", ""))).To(And(HaveField("Product", "kds"), HaveField("ClusterID", Not(BeEmpty()))))
 		Expect(request("GET", global.URL+"/healthy", "").Status).To(Equal(200))
 		Expect(global.Metric("kds_store_revision")).To(BeEquivalentTo(global.Revision()))
+	})
+
+	It("shows the progress of a large apply", func() {
+		var file strings.Builder
+		for i := range 2000 {
+			fmt.Fprintf(&file, `{"type": "GlobalSecret", "name": "many-%d", "data": "eA=="}`+"\n", i)
+		}
+		applied := bed.Global().Kdsctl("apply", "-f", testbed.File("many.json", file.String()))
+		Expect(strings.Count(applied.OK(), " created\n")).To(Equal(2000))
+		Expect(applied.Stderr).To(Equal("read 2000 resources so far\nsending 2000 resources, which the server takes in one transaction\n"))
 	})
 
 	It("creates, replaces, reads and deletes with Kuma's answers", func() {

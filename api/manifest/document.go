@@ -69,7 +69,9 @@ func (r *Reader) readDocument(from *source, root *node) {
 		return
 	}
 	r.byKey[document.Resource.Key] = document
-	r.documents = append(r.documents, document)
+	if r.documents = append(r.documents, document); r.options.Progress != nil {
+		r.options.Progress(len(r.documents))
+	}
 }
 
 func (r *Reader) convert(bootstrap *Document) {

@@ -46,6 +46,8 @@ type Options struct {
 	ReadToEnd bool
 	// Envoy makes an EnvoyConfig of each of Envoy's bootstrap files. If it is nil, they are refused.
 	Envoy *EnvoyImport
+	// Progress, if set, is told after each valid resource how many there are so far.
+	Progress func(resources int)
 }
 
 // Reader collects resources and diagnostics from any number of inputs.

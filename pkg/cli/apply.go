@@ -64,6 +64,9 @@ func submit(cmd *cobra.Command, reader *manifest.Reader, documents []*manifest.D
 	for i, document := range documents {
 		byKey[document.Resource.Key], resources[i] = document, document.Resource
 	}
+	if len(resources) >= resourcesPerNote {
+		note(cmd, "sending %d resources, which the server takes in one transaction", len(resources))
+	}
 	applied, err := send(resources)
 	if refusal, ok := errors.AsType[*rest.Error](err); ok && refusal.Status != http.StatusForbidden && len(refusal.InvalidParameters) > 0 &&
 		!slices.ContainsFunc(refusal.InvalidParameters, func(v rest.Violation) bool { return v.Resource == nil || byKey[*v.Resource] == nil }) {

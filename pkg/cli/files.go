@@ -11,6 +11,9 @@ import (
 	"github.com/kds-mesh/kds/api/manifest"
 )
 
+// resourcesPerNote is how often progress is shown. Fewer take a fraction of a second.
+const resourcesPerNote = 2000
+
 // files is the flags that say which resources to read, and how.
 type files struct {
 	paths, variables []string
@@ -52,6 +55,11 @@ func (f *files) read(cmd *cobra.Command, types *api.Types) (*manifest.Reader, er
 	}
 	reader := manifest.NewReader(types, manifest.Options{
 		Mesh: f.mesh, Variables: variables, WarnOfUnknownFields: f.validation.value == "warn", ReadToEnd: f.readToEnd, Envoy: f.envoy,
+		Progress: func(resources int) {
+			if resources%resourcesPerNote == 0 {
+				note(cmd, "read %d resources so far", resources)
+			}
+		},
 	})
 	for _, path := range f.paths {
 		if path == "-" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"go.etcd.io/bbolt"
 
@@ -18,6 +19,8 @@ const (
 	headKey       = "head"
 	entriesBucket = "entries"
 	recordsBucket = "records"
+
+	entriesPerProgress = 10_000
 )
 
 // backend keeps one engine's data under one bucket.
@@ -26,6 +29,8 @@ type backend struct {
 	types  *api.Types
 	root   []byte
 	ownsDB bool
+	// progress may be nil.
+	progress func(loaded, total int)
 }
 
 func (b *backend) Load() (*engine.Commit, error) {
@@ -41,12 +46,16 @@ func (b *backend) Load() (*engine.Commit, error) {
 		for name, value := range all(root.Bucket([]byte(recordsBucket))) {
 			loaded.Records[string(name)] = bytes.Clone(value)
 		}
-		for key, value := range all(root.Bucket([]byte(entriesBucket))) {
+		entries := root.Bucket([]byte(entriesBucket))
+		total := sync.OnceValue(func() int { return entries.Stats().KeyN })
+		for key, value := range all(entries) {
 			change, err := recordpb.Decode(b.types, value)
 			if err != nil {
 				return fmt.Errorf("read %q: %w", key, err)
 			}
-			loaded.Entries[change.Resource.Key] = &change
+			if loaded.Entries[change.Resource.Key] = &change; b.progress != nil && len(loaded.Entries)%entriesPerProgress == 0 {
+				b.progress(len(loaded.Entries), total())
+			}
 		}
 		return nil
 	})

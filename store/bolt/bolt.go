@@ -36,6 +36,11 @@ const (
 // Open opens the store in dir, creating both if need be. If another process has
 // it open, Open fails at once and names that process.
 func Open(dir string, types *api.Types) (store.Store, error) {
+	return OpenWithProgress(dir, types, func(int, int) {})
+}
+
+// OpenWithProgress is Open that tells, after every 10,000 resources, how far the loading is.
+func OpenWithProgress(dir string, types *api.Types, progress func(loaded, total int)) (store.Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
@@ -47,7 +52,7 @@ func Open(dir string, types *api.Types) (store.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	opened, err := load(db, dir, types)
+	opened, err := load(db, dir, types, progress)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
@@ -96,7 +101,7 @@ func truncated(size, needed int64) error {
 	return fmt.Errorf("it is truncated: it has %d bytes and needs at least %d; restore a backup, or move it away to start with an empty store", size, needed)
 }
 
-func load(db *bbolt.DB, dir string, types *api.Types) (store.Store, error) {
+func load(db *bbolt.DB, dir string, types *api.Types, progress func(loaded, total int)) (store.Store, error) {
 	if err := db.Update(checkFormat); err != nil {
 		return nil, err
 	}
@@ -104,7 +109,7 @@ func load(db *bbolt.DB, dir string, types *api.Types) (store.Store, error) {
 		return nil, err
 	}
 	return engine.Open(types,
-		&backend{db: db, types: types, root: []byte("resources"), ownsDB: true},
+		&backend{db: db, types: types, root: []byte("resources"), ownsDB: true, progress: progress},
 		engine.Deferred(&backend{db: db, types: types, root: []byte("status")}))
 }
 

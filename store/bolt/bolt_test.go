@@ -33,6 +33,21 @@ var _ = Describe("a data directory", func() {
 	BeforeEach(func() { dir = filepath.Join(GinkgoT().TempDir(), "data") })
 	secret, put := conformance.Secret, conformance.Put
 
+	It("tells how far the loading of a large store is", func() {
+		first := open(dir)
+		var many []*api.Resource
+		for i := range 10_001 {
+			many = append(many, secret("m", fmt.Sprint(i), ""))
+		}
+		put(first, many...)
+		Expect(first.Close()).To(Succeed())
+		var told [][2]int
+		second, err := bolt.OpenWithProgress(dir, api.NewTypes(), func(loaded, total int) { told = append(told, [2]int{loaded, total}) })
+		Expect(err).NotTo(HaveOccurred())
+		Expect(second.Close()).To(Succeed())
+		Expect(told).To(Equal([][2]int{{10_000, 10_001}}))
+	})
+
 	It("keeps resources, deletions, records, status and lineage across a restart", func() {
 		first := open(dir)
 		synced := secret("m", "a", "1")

@@ -130,7 +130,8 @@ func (p *Process) openStore(ctx context.Context, owner string) (err error) {
 		if p.DataDir == "" {
 			return errors.New("a data directory is needed")
 		}
-		if p.Store, err = bolt.Open(p.DataDir, api.NewTypes()); err != nil {
+		progress := func(loaded, total int) { p.Logger.Info("loading the store", "resources", loaded, "of", total) }
+		if p.Store, err = bolt.OpenWithProgress(p.DataDir, api.NewTypes(), progress); err != nil {
 			return err
 		}
 		p.closers = append(p.closers, p.Store.Close)
