@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -74,37 +73,13 @@ func (s *system) startFloor(ctx context.Context, load fanOutLoad, model *contend
 	return c, errors.Join(err, c.awaitAPI(ctx, "/"))
 }
 
-// startKumaGlobal uses Kuma's defaults but for its store, TLS and ports. It has no setting for the address of most of those.
 func (s *system) startKumaGlobal(ctx context.Context, name string, load fanOutLoad, settings ...string) (*contender, error) {
-	home, err := filepath.Abs(s.dir)
-	ports := map[string]uint16{}
-	command := exec.Command(filepath.Join(s.kumaBin, "kuma-cp"), "run")
-	command.Env = append([]string{
-		"HOME=" + home, "KUMA_GENERAL_WORK_DIR=" + home, "KUMA_MODE=global", "KUMA_STORE_TYPE=memory", "KUMA_MULTIZONE_GLOBAL_KDS_TLS_ENABLED=false",
-		"KUMA_REPORTS_ENABLED=false", "KUMA_METRICS_OPENTELEMETRY_ENABLED=false", "KUMA_MONITORING_ASSIGNMENT_SERVER_ENABLED=false",
-		"KUMA_API_SERVER_HTTP_INTERFACE=127.0.0.1", "KUMA_API_SERVER_HTTPS_ENABLED=false", "KUMA_INTER_CP_CATALOG_INSTANCE_ADDRESS=127.0.0.1",
-	}, settings...)
-	for _, server := range []string{"API_SERVER_HTTP", "MULTIZONE_GLOBAL_KDS_GRPC", "DP_SERVER", "DIAGNOSTICS_SERVER", "INTER_CP_SERVER"} {
-		address, pickErr := s.ports.Pick()
-		ports[server], err = address.Port(), errors.Join(err, pickErr)
-		command.Env = append(command.Env, fmt.Sprintf("KUMA_%s_PORT=%d", server, address.Port()))
-	}
+	plane, err := s.startKuma(api.OriginGlobal, settings...)
 	if err != nil {
 		return nil, err
 	}
-	plane := &controlPlane{url: fmt.Sprint("http://127.0.0.1:", ports["API_SERVER_HTTP"]), address: fmt.Sprint("127.0.0.1:", ports["MULTIZONE_GLOBAL_KDS_GRPC"])}
-	if plane.process, err = s.start(command); err != nil {
-		return nil, err
-	}
 	c, err := s.newContender(name, plane, load)
-	descriptor := api.NewTypes().Get(api.MeshTimeoutType)
-	c.write = func(ctx context.Context, policy *api.Resource) (time.Time, error) {
-		form, err := descriptor.Marshal(policy)
-		if err != nil {
-			return time.Time{}, err
-		}
-		return put(ctx, fmt.Sprintf("%s/meshes/%s/%s/%s", plane.url, policy.Mesh, descriptor.Plural, policy.Name), form)
-	}
+	c.write = plane.putInKuma
 	err = errors.Join(err, c.awaitAPI(ctx, "/meshes/default"))
 	for i := 0; i < len(load.policies) && err == nil; i++ {
 		_, err = c.write(ctx, load.policies[i])
@@ -112,7 +87,7 @@ func (s *system) startKumaGlobal(ctx context.Context, name string, load fanOutLo
 	return c, err
 }
 
-func (c *contender) awaitAPI(ctx context.Context, path string) error {
+func (c *controlPlane) awaitAPI(ctx context.Context, path string) error {
 	return c.explain(until(ctx, func() error { _, err := get(ctx, c.url+path); return err }))
 }
 

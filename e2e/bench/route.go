@@ -27,6 +27,9 @@ type site struct {
 	servers  []*process
 	// prepare does what belongs before the clock starts.
 	prepare func(version int) (write, error)
+	// A failed request ends the run, unless mayFail is set.
+	mayFail bool
+	failed  int
 	times   samples
 	cpu     time.Duration
 }
@@ -43,7 +46,9 @@ func (s *site) shift(ctx context.Context, version int) error {
 		go func() { applied <- apply(ctx) }()
 		for answer := ""; answer != fmt.Sprint(version%2); {
 			if answer, err = get(ctx, s.frontend); err != nil {
-				return fmt.Errorf("a request failed: %w", err)
+				if s.failed++; !s.mayFail || ctx.Err() != nil {
+					return fmt.Errorf("a request failed: %w", err)
+				}
 			}
 		}
 		s.times = append(s.times, time.Since(began))
@@ -90,7 +95,17 @@ func (s *system) measureRoute(ctx context.Context) error {
 	}
 	const work = "apply, to the first request on the new route"
 	s.report.add(own.row(work, "kds", ratio(own.times.median(), floor.times.median(), "the floor"), "2x"), floor.row(work, "floor", "", ""))
-	return nil
+	if s.kumaBin == "" {
+		return nil
+	}
+	kuma, err := s.part("kuma").startKumaSite(ctx)
+	if err == nil {
+		err = shiftInTurn(ctx, min(s.edits, kumaEdits), kuma)
+	}
+	if err == nil {
+		s.report.add(kuma.row(work, "Kuma", fmt.Sprintf("%s; %d requests failed", ratio(kuma.times.median(), own.times.median(), "kds"), kuma.failed), "100x"))
+	}
+	return err
 }
 
 // kdsSite has a global, and a zone that has joined it over TLS.

@@ -14,11 +14,12 @@ import (
 
 var _ = Describe("an imported file", func() {
 	It("can be applied even if it is too large for YAML", func() {
-		clusters := make([]string, 3500)
-		for i := range clusters {
-			clusters[i] = fmt.Sprintf(`{"name": "c%d", "type": "ORIGINAL_DST", "lb_policy": "CLUSTER_PROVIDED"}`, i)
+		members := make([]string, 10_001)
+		for i := range members {
+			members[i] = fmt.Sprintf(`"m%d": 1`, i)
 		}
-		imported := bed.Run(`{"static_resources": {"clusters": [`+strings.Join(clusters, ",")+`]}}`, "kdsctl", "import", "-", "--name", "large")
+		cluster := `{"name": "c", "type": "ORIGINAL_DST", "lb_policy": "CLUSTER_PROVIDED", "metadata": {"filter_metadata": {"many": {` + strings.Join(members, ",") + `}}}}`
+		imported := bed.Run(`{"static_resources": {"clusters": [`+cluster+`]}}`, "kdsctl", "import", "-", "--name", "large")
 		Expect(imported.Stderr).To(ContainSubstring("printed as JSON on one line"))
 		Expect(bed.Run(imported.OK(), "kdsctl", "validate", "-f", "-").OK()).To(Equal("envoyconfig/large valid\n"))
 	})
