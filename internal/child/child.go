@@ -10,7 +10,10 @@ import (
 // only the parent, which decides how to stop it. The channel is closed when the
 // process has ended; its outcome is then in command.ProcessState.
 func Start(command *exec.Cmd) (<-chan struct{}, error) {
-	command.SysProcAttr = attributes()
+	given := command.SysProcAttr
+	if command.SysProcAttr = attributes(); given != nil {
+		command.SysProcAttr.Credential = given.Credential
+	}
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		// Linux ties the child to the thread that started it, so that thread must stay.
