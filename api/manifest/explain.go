@@ -1,6 +1,9 @@
 package manifest
 
 import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +13,11 @@ import (
 	"github.com/kds-mesh/kds/internal/suggest"
 )
 
+// commentsJSON is generated from the source of package api.
+//
+//go:embed comments.json
+var commentsJSON []byte
+
 // Field describes one place in a file, and all below it.
 type Field struct {
 	Name string `json:"name"`
@@ -18,6 +26,8 @@ type Field struct {
 	Required bool     `json:"required,omitempty"`
 	Default  string   `json:"default,omitempty"`
 	Enum     []string `json:"enum,omitempty"`
+	// Description is the doc comment of the field, or else of its type. It may be empty.
+	Description string `json:"description,omitempty"`
 	// Open is set for an object that takes more members than its Fields.
 	Open   bool    `json:"open,omitempty"`
 	Fields []Field `json:"fields,omitempty"`
@@ -37,7 +47,11 @@ func Explain(d *api.Descriptor, path ...string) (Field, error) {
 		}
 		at = *next
 	}
-	return describe(at), nil
+	var comments map[string]string
+	if err := json.Unmarshal(commentsJSON, &comments); err != nil {
+		return Field{}, err
+	}
+	return describe(at, comments), nil
 }
 
 func elementOf(s *shape.Shape) *shape.Shape {
@@ -47,11 +61,12 @@ func elementOf(s *shape.Shape) *shape.Shape {
 	return s
 }
 
-func describe(f shape.Field) Field {
+func describe(f shape.Field, comments map[string]string) Field {
 	element := elementOf(f.Shape)
 	field := Field{Name: f.Name, Type: typeName(f.Shape), Required: f.Required, Default: f.Default, Enum: element.Enum, Open: element.Element != nil}
+	field.Description = cmp.Or(comments[f.GoName], comments[f.Shape.GoName], comments[element.GoName])
 	for _, member := range element.Fields {
-		field.Fields = append(field.Fields, describe(member))
+		field.Fields = append(field.Fields, describe(member, comments))
 	}
 	return field
 }

@@ -38,6 +38,9 @@ func (c *ctl) explainCommand() *cobra.Command {
 			if len(path) > 1 {
 				t.add(strings.TrimSpace("field: " + strings.Join(path[1:], ".") + " <" + field.Type + "> " + remarksOn(field)))
 			}
+			if field.Description != "" {
+				t.add(field.Description)
+			}
 			if len(field.Fields) > 0 {
 				t.add("")
 				t.add("FIELD", "TYPE", "REMARKS")
@@ -63,7 +66,7 @@ func whereWritten(d *api.Descriptor) string {
 
 func addFields(t *table, parent manifest.Field, indent string, recursive bool) {
 	for _, field := range parent.Fields {
-		if t.add(indent+field.Name, field.Type, remarksOn(field)); recursive {
+		if t.add(indent+field.Name, field.Type, strings.Trim(remarksOn(field)+". "+field.Description, ". ")); recursive {
 			addFields(t, field, indent+"  ", true)
 		}
 	}

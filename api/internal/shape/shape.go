@@ -49,6 +49,8 @@ type Shape struct {
 	// Element is the shape of the values of a List or Map, and of the other members of an Open object.
 	Element *Shape
 	Fields  []Field
+	// GoName is the name of its Go type, without type arguments. It is empty for protobuf.
+	GoName string
 }
 
 // Field is one member of an Object.
@@ -60,6 +62,8 @@ type Field struct {
 	Required bool
 	// Default is the text of a scalar, or "".
 	Default string
+	// GoName is Type.Field, or empty for protobuf.
+	GoName string
 }
 
 // Custom is implemented by types that choose their own JSON form.
@@ -103,6 +107,17 @@ func ofType(t reflect.Type, enum []string) *Shape {
 	if t.Kind() == reflect.Pointer {
 		return ofType(t.Elem(), enum)
 	}
+	s := ofValueType(t, enum)
+	s.GoName = goName(t)
+	return s
+}
+
+func goName(t reflect.Type) string {
+	name, _, _ := strings.Cut(t.Name(), "[")
+	return name
+}
+
+func ofValueType(t reflect.Type, enum []string) *Shape {
 	if t == reflect.TypeFor[json.RawMessage]() {
 		return &Shape{Kind: Free}
 	}
@@ -151,6 +166,7 @@ func fieldsOf(t reflect.Type) []Field {
 			Shape:    ofType(member.Type, EnumOf(member)),
 			Required: options == "" && fallback == "",
 			Default:  fallback,
+			GoName:   goName(t) + "." + member.Name,
 		})
 	}
 	return fields

@@ -1,8 +1,10 @@
 // Command typetable rewrites the tables of the Markdown page that it is given,
 // from the descriptors of package api and from its source, in whose folder it runs.
+// It also gives package manifest the doc comments with which it explains fields.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -16,7 +18,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: typetable PAGE")
 	}
-	if err := rewrite(os.Args[1]); err != nil {
+	if err := errors.Join(rewrite(os.Args[1]), writeComments(".", "manifest/comments.json")); err != nil {
 		log.Fatal(err)
 	}
 }
