@@ -2,6 +2,7 @@ package mux
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +40,8 @@ type Watermark struct {
 	Covered api.Revision `json:"-"`
 	// Tallies are those that have changed since the last watermark.
 	Tallies []Tally `json:"tallies,omitempty"`
+	// Pins name the resources for which Through does not hold, because the zone has set the global's version aside.
+	Pins []rest.Pin `json:"pins,omitempty"`
 }
 
 // Exception is a proxy, or a whole Mesh, that is behind a watermark.
@@ -164,6 +167,15 @@ func (s *sender) takeWatermark(r *request) error {
 		for j := range e.Culprits {
 			clipCause(&e.Culprits[j])
 		}
+	}
+	if len(watermark.Pins) > rest.MaxPins {
+		return fmt.Errorf("the peer reports more than %d pins", rest.MaxPins)
+	}
+	for i := range watermark.Pins {
+		p := &watermark.Pins[i]
+		clipCause(&p.Resource)
+		p.Zone, p.Kind, p.OnRelease = s.link.peer.Name, rest.PinKind(clip(string(p.Kind), maxPeerText)), clip(p.OnRelease, maxPeerText)
+		p.Author, p.Message = clip(p.Author, maxReasonLength), clip(p.Message, maxReasonLength)
 	}
 	s.takeTallies(watermark.Tallies)
 	watermark.Tallies, watermark.Covered = nil, s.watermark.Covered

@@ -28,6 +28,8 @@ type ZonePreview struct {
 	Proxies    []api.Key `json:"proxies,omitempty"`
 	// Problems are what would be left out of some proxy's configuration, or keep it from being built. At most 20.
 	Problems []string `json:"problems,omitempty"`
+	// Pins would keep some of the change from it. The counts are of the rest.
+	Pins []Pin `json:"pins,omitempty"`
 }
 
 // Events is one answer of a watch.

@@ -31,7 +31,7 @@ func (l Laggard) ID() string {
 
 // IsStuck reports whether waiting for it is in vain.
 func (l Laggard) IsStuck() bool {
-	return l.State == Rejected || l.State == Held && !l.Queued || l.State == Unknown
+	return l.State == Rejected || l.State == Held && !l.Queued || l.State == Unknown || l.State == Pinned
 }
 
 // Proxy returns the laggard in the form of a list of proxies, where a zone is an entry without a name.
@@ -63,6 +63,11 @@ type MutualTLS struct {
 	Waived     []string  `json:"waived,omitempty"`
 	// Problem says why the CA that the Mesh names cannot be used.
 	Problem string `json:"problem,omitempty"`
+}
+
+// MutualTLSChanges lists the meshes that are not Synced.
+type MutualTLSChanges struct {
+	Items []MutualTLS `json:"items"`
 }
 
 // IsFinal reports whether the change is done, or cannot go on by itself.

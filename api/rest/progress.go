@@ -51,6 +51,8 @@ type Progress struct {
 	Final bool `json:"final"`
 	// SupersededBy is the first later revision that wrote one of the resources.
 	SupersededBy api.Revision `json:"supersededBy,omitempty"`
+	// Shared are those of the resources that a zone passes on to others. Only the global knows where they are there.
+	Shared []api.Key `json:"shared,omitempty"`
 	// Zones are worst first.
 	Zones  []ZoneProgress `json:"zones"`
 	Digest string         `json:"digest"`
@@ -70,6 +72,8 @@ type ZoneProgress struct {
 	Proxies *ProxyCounts `json:"proxies,omitempty"`
 	// Behind are the proxies that lack the change, worst first.
 	Behind []ProxyProgress `json:"behind,omitempty"`
+	// Pins keep some of the change from the zone.
+	Pins []Pin `json:"pins,omitempty"`
 	// Acked are the last 100 proxies to acknowledge it. Only a zone's own API has them.
 	Acked []ProxyProgress `json:"acked,omitempty"`
 }

@@ -47,6 +47,9 @@ type Link struct {
 	// On the global, Behind counts by state the proxies that a connected zone names as not synced, and Rejecting is one that rejects.
 	Behind    map[State]int `json:"behind,omitempty"`
 	Rejecting *Laggard      `json:"rejecting,omitempty"`
+	// Pins are the zone's, as the global last heard. HeldBy are the rollouts whose wave for it has not started.
+	Pins   []Pin          `json:"pins,omitempty"`
+	HeldBy []api.Revision `json:"heldBy,omitempty"`
 
 	// The rest is filled only when one link is asked for.
 
@@ -57,6 +60,20 @@ type Link struct {
 	Withheld []Verdict `json:"withheld,omitempty"`
 	// Notes tell of types and settings that do not cross the link, or have no effect past it.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Overall is State, unless the link is well and the zone lacks something all the same, because of a pin or a rollout.
+func (l Link) Overall() State {
+	switch {
+	case l.State != Synced && l.State != Pending:
+		return l.State
+	case len(l.Pins) > 0:
+		return Pinned
+	case len(l.HeldBy) > 0:
+		return Held
+	default:
+		return l.State
+	}
 }
 
 // Verdict says why one resource did not get across.

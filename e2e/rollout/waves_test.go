@@ -37,29 +37,13 @@ func stamp(edition string) string {
 		default: {filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: x-edition, value: ` + edition + `}]}}]}}]}]}}`
 }
 
-// site is a zone with one proxy, which calls its own service.
-type site struct {
-	*testbed.ControlPlane
-	envoy *testbed.Envoy
-	port  int
-}
-
 var _ = Describe("a staged rollout", Ordered, func() {
 	var (
 		global *testbed.ControlPlane
 		sites  []*site
 		loads  []*testbed.Load
 	)
-	brisk := []string{"--reconnect-backoff", "100ms", "--max-backoff", "200ms"}
-	editions := func() string {
-		var seen []string
-		for _, s := range sites {
-			answer, err := testbed.Call(s.port, "GET /")
-			Expect(err).NotTo(HaveOccurred())
-			seen = append(seen, answer.Header.Get("x-edition"))
-		}
-		return strings.Join(seen, " ")
-	}
+	editions := func() string { return editionsOf(sites) }
 	stage := func(plan string, documents ...string) api.Revision {
 		GinkgoHelper()
 		applied, err := global.Client.Apply(context.Background(), testbed.Parse(strings.Join(documents, "\n---\n")),
@@ -75,12 +59,7 @@ var _ = Describe("a staged rollout", Ordered, func() {
 		global = bed.Global()
 		global.Apply(mesh, stamp("a"), plan("undoing", "Rollback", ""), plan("halting", "Halt", ""), plan("manual", "Halt", "waitForPromote: true"))
 		for _, name := range []string{"one", "two", "three"} {
-			s := &site{ControlPlane: bed.JoinedZone(global, name, brisk...), port: bed.Port()}
-			s.Apply(fmt.Sprintf(`{type: Dataplane, mesh: shop, name: web, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: web}}],
-				inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: web, kuma.io/protocol: http}}]}}`, s.port, bed.Port(), testbed.StartBackend(name).Port))
-			s.envoy = bed.Envoy(s.ControlPlane, "web", "delta")
-			Eventually(func() (testbed.Answer, error) { return testbed.Call(s.port, "GET /") }).Should(HaveField("Backend", name))
-			sites = append(sites, s)
+			sites = append(sites, startSite(global, name))
 		}
 	})
 	BeforeEach(func() {
@@ -130,13 +109,48 @@ var _ = Describe("a staged rollout", Ordered, func() {
 		Eventually(editions).Should(Equal("c c c"))
 	})
 
+	It("is followed by apply --wait, which ends where it needs an operator, and shows whom it holds back", func() {
+		apply := func(plan string, documents ...string) testbed.Result {
+			return global.Kdsctl("apply", "--wait", "--rollout", plan, "-f", testbed.File("change.yaml", strings.Join(documents, "\n---\n")))
+		}
+		Expect(apply("halting", stamp("through"))).To(testbed.Exit(0, "is live: 3 of 3 zones"))
+		Expect(editions()).To(Equal("through through through"))
+
+		Expect(apply("undoing", rejected, stamp("never"))).To(testbed.Exit(1, `rejected|superseded`))
+		Eventually(func() testbed.Result { return global.Kdsctl("rollout", "list") }).ShouldNot(testbed.Exit(0, "progressing"))
+		Expect(global.Kdsctl("wait", "meshproxypatch", "patch", "-m", "shop")).To(testbed.Exit(0))
+		Expect(editions()).To(Equal("through through through"))
+
+		Expect(apply("manual", stamp("c"))).To(testbed.Exit(1, `two +held +it is in wave second of rollout \d+, which is waiting`))
+		Expect(editions()).To(Equal("c through through"))
+		Eventually(func() testbed.Result { return global.Kdsctl("zone", "list") }).Should(testbed.Exit(0, `one +synced`, `two +held .*waits for its wave of rollout \d+`))
+		Expect(global.Kdsctl("wait", "meshhttproute", "stamp", "-m", "shop", "--zone", "one")).To(testbed.Exit(0))
+		global.Kdsctl("rollout", "promote").OK()
+		Expect(global.Kdsctl("wait", "meshhttproute", "stamp", "-m", "shop")).To(testbed.Exit(0))
+		Expect(editions()).To(Equal("c c c"))
+		Expect(global.Kdsctl("rollout", "status", "--wait", "meshhttproute", "stamp", "-m", "shop")).To(testbed.Exit(0))
+		Expect(global.Kdsctl("zone", "list").OK()).NotTo(ContainSubstring("held"))
+	})
+
+	It("is not halted by a proxy that rejects something else", func() {
+		other := strings.Replace(rejected, "name: patch", "name: other", 1)
+		Expect(global.Kdsctl("apply", "--wait", "-f", testbed.File("other.yaml", other))).To(testbed.Exit(1, "rejected"))
+		for _, s := range sites {
+			Eventually(s.Proxy("web")).Should(HaveField("State", rest.Rejected))
+		}
+		Expect(await(stage("undoing", stamp("past")))).To(HaveField("State", rest.RolloutCompleted))
+		Expect(editions()).To(Equal("past past past"))
+		global.Kdsctl("delete", "meshproxypatch", "other", "-m", "shop", "--wait").OK()
+		global.Kdsctl("apply", "--wait", "-f", testbed.File("stamp.yaml", stamp("c"))).OK()
+	})
+
 	It("outlasts a crash of the global, and gives a zone that joins meanwhile its wave's version", func() {
 		staged := stage("manual", stamp("d"))
 		Expect(await(staged)).To(HaveField("State", rest.RolloutWaiting))
 		global.Kill()
 		global.Restart()
 		// Without the watermark it reports as little as a Kuma zone.
-		joined := bed.JoinedZone(global, "four", append(brisk, "--disable-feature", features.Watermark)...)
+		joined := bed.JoinedZone(global, "four", brisk("--disable-feature", features.Watermark)...)
 		stored := func() string { return joined.Kdsctl("get", "meshhttproute", "stamp", "-m", "shop", "-o", "yaml").OK() }
 		for _, s := range sites {
 			s.Settle(global)
@@ -156,5 +170,12 @@ var _ = Describe("a staged rollout", Ordered, func() {
 		Eventually(editions).Should(Equal("d d d"))
 		Expect(stored()).To(ContainSubstring("value: d"))
 		Expect(global.Kdsctl("rollout", "history", "--revision", fmt.Sprint(staged)).OK()).To(MatchRegexp(`(?s)staged under manual.*\n\+ +value: d`))
+
+		By("not taking that zone's word for its proxies")
+		joined.Apply("{type: Dataplane, mesh: shop, name: web, networking: {address: 127.0.0.1, inbound: [{port: 1, tags: {kuma.io/service: web}}]}}")
+		Eventually(global.Names(api.DataplaneType)).Should(HaveLen(4))
+		Expect(global.Kdsctl("wait", "meshhttproute", "stamp", "-m", "shop")).To(testbed.Exit(3, `four +unknown`, "whether it is live is unknown for zone four"))
+		Expect(global.Kdsctl("check", "meshhttproute", "stamp", "-m", "shop")).To(testbed.Exit(1))
+		Expect(global.Kdsctl("wait", "meshhttproute", "stamp", "-m", "shop", "--zone", "one,two,three")).To(testbed.Exit(0))
 	})
 })

@@ -105,11 +105,4 @@ func inBackground(server *testbed.ControlPlane, args ...string) *testbed.Process
 	return bed.Start("kdsctl", nil, append([]string{"--api", server.URL}, args...)...)
 }
 
-// exit matches the result of a command by its code, and by patterns in all that it printed.
-func exit(code int, patterns ...string) OmegaMatcher {
-	matchers := []OmegaMatcher{HavePrefix(fmt.Sprintf("exit %d\n", code))}
-	for _, pattern := range patterns {
-		matchers = append(matchers, MatchRegexp(pattern))
-	}
-	return WithTransform(func(r testbed.Result) string { return fmt.Sprintf("exit %d\n%s%s", r.Code, r.Stdout, r.Stderr) }, And(matchers...))
-}
+func exit(code int, patterns ...string) OmegaMatcher { return testbed.Exit(code, patterns...) }

@@ -64,6 +64,16 @@ var _ = Describe("a wait", Ordered, func() {
 		Expect(east.web.Page("/config_dump?resource=dynamic_active_clusters")).To(ContainSubstring(`"connect_timeout": "7s"`))
 	})
 
+	It("says in a zone that it does not follow what the zone shares, and how to", func() {
+		const next = "wait meshservice shared -l kuma.io/zone=east"
+		Expect(applyAndWait(east.ControlPlane, "{type: MeshService, name: shared, spec: {selector: {dataplaneTags: {app: shared}}, ports: [{port: 80}]}}")).
+			To(exit(0, "this covers zone east only; .*against the global: kdsctl "+next))
+		Eventually(global.Names(api.MeshServiceType)).Should(ContainElement("shared"))
+		Expect(global.Kdsctl(strings.Fields(next)...)).To(exit(0, "2 of 2 zones"))
+		Expect(west.Names(api.MeshServiceType)()).To(ContainElement("shared"))
+		Expect(east.Kdsctl("wait", "meshtimeout", "own").OK()).NotTo(ContainSubstring("covers"))
+	})
+
 	It("counts and times, and follows a deletion", func() {
 		Expect(applyAndWait(global, stamp("a"))).To(exit(0, `meshhttproute/stamp configured
 east  synced  1 acked, 1 unaffected  \S+s

@@ -34,6 +34,10 @@ func (c *ctl) checkCommand() *cobra.Command {
 		switch {
 		case isAbsent:
 			report = check.NotStored(err.Error())
+			key, _ := c.keyOfSubject(&subject{selection: *s}, args) // find has taken the arguments
+			if pins, err := server.Pins(ctx); err == nil {
+				report.AddPin(key, pins)
+			}
 		case err != nil:
 			return err
 		case !byName:

@@ -170,11 +170,7 @@ func (c *ctl) undoCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, result := range applied.Results {
-			for _, warning := range result.Warnings {
-				note(cmd, "%s: %s", result.Key, api.Problem{Field: warning.Field, Reason: warning.Reason})
-			}
-		}
+		noteWarnings(cmd, applied)
 		return waiting.finish(ctx, cmd, out, server, applied)
 	})
 	return cmd

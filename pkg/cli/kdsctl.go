@@ -31,7 +31,7 @@ func newKdsctl() *cobra.Command {
 	c := &ctl{types: api.NewTypes()}
 	root := newRoot("kdsctl", "Manage the resources, zones, proxies and tokens of kds",
 		c.applyCommand(), c.validateCommand(), c.getCommand(), c.deleteCommand(), c.importCommand(),
-		c.statusCommand(), c.waitCommand(), c.rolloutCommand(),
+		c.statusCommand(), c.waitCommand(), c.rolloutCommand(), c.pinCommand(),
 		c.diffCommand(), c.renderCommand(), c.explainCommand(), c.checkCommand(),
 		c.zoneCommand(), c.proxyCommand(), c.mtlsCommand(), c.tokenCommand(), c.caCommand(), c.contextCommand(), c.versionCommand(), newDemoCommand())
 	flags := root.PersistentFlags()

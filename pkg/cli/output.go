@@ -141,7 +141,7 @@ func colour(state rest.State) string {
 		style = style.Foreground(lipgloss.Green)
 	case rest.Pending, rest.Superseded, rest.Unknown:
 		style = style.Foreground(lipgloss.Yellow)
-	case rest.Rejected, rest.Held, rest.Offline, rest.Stalled, rest.Halted:
+	case rest.Rejected, rest.Pinned, rest.Held, rest.Offline, rest.Stalled, rest.Halted:
 		style = style.Foreground(lipgloss.Red)
 	}
 	return style.Render(string(state))

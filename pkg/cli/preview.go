@@ -73,6 +73,9 @@ func dryRun(ctx context.Context, cmd *cobra.Command, out *choice, server *client
 		for _, zone := range answer.Zones {
 			affected += zone.Affected
 			t.add(zone.Zone, fmt.Sprintf("%d affected, %d unaffected", zone.Affected, zone.Unaffected), namesOf(zone.Proxies, zone.Affected))
+			for _, pin := range zone.Pins {
+				t.add("  no effect here until it is released: " + pin.String())
+			}
 			for _, problem := range zone.Problems {
 				t.add("  " + problem)
 			}

@@ -175,6 +175,8 @@ func summarize(progress rest.Progress, timedOut bool) string {
 		text += fmt.Sprintf("is superseded by revision %d", progress.SupersededBy)
 	case state == rest.Rejected:
 		text += "is stored, but rejected by " + who + undoHint(progress)
+	case state == rest.Pinned:
+		text += "is stored, but pinned in " + who + releaseHint(progress)
 	case state == rest.Unknown:
 		text += "is stored, but whether it is live is unknown for " + who + "; --zone waits for the others alone"
 	case len(r.missing) == 0:

@@ -104,6 +104,10 @@ func conclude[T any](cmd *cobra.Command, out *choice, result T, progress rest.Pr
 		if addProgress(t, progress, mostZonesInResult); progress.State.IsDone() {
 			t.add(summary)
 		}
+		if len(progress.Shared) > 0 {
+			t.add("this covers zone " + progress.Zones[0].Zone + " only; for the zones that it is shared with, run against the global: kdsctl wait " +
+				asArguments(progress.Shared[0]) + " -l " + api.ZoneLabel + "=" + progress.Zones[0].Zone)
+		}
 	})
 	if err != nil {
 		return err
@@ -115,7 +119,7 @@ func exitFor(state rest.State, isFinal bool, summary string) error {
 	switch {
 	case state.IsDone():
 		return nil
-	case state == rest.Rejected, state == rest.Superseded, state == rest.Held && isFinal:
+	case state == rest.Rejected, state == rest.Pinned, state == rest.Superseded, state == rest.Held && isFinal:
 		return rejectionf("%s", summary)
 	default:
 		return &unconfirmedError{summary}

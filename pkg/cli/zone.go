@@ -56,7 +56,7 @@ func (c *ctl) zoneListCommand() *cobra.Command {
 			t.stateColumn = 2
 			t.add("ZONE", "STATE", "SINCE", "LAG", "PROXIES", "VERSION", "NOTE")
 			for _, link := range links {
-				t.add(link.Zone, string(link.State), age(link.Since), strconv.FormatUint(uint64(link.Lag), 10), strconv.Itoa(link.Proxies), link.Version, linkNote(link))
+				t.add(link.Zone, string(link.Overall()), age(link.Since), strconv.FormatUint(uint64(link.Lag), 10), strconv.Itoa(link.Proxies), link.Version, linkNote(link))
 			}
 		})
 	})
@@ -71,7 +71,13 @@ func linkNote(link rest.Link) string {
 	if link.Error != "" {
 		notes = append(notes, link.Error)
 	}
-	if link.State == rest.Held || link.State == rest.Rejected {
+	if len(link.Pins) > 0 {
+		notes = append(notes, counted(len(link.Pins), "pin"))
+	}
+	for _, rollout := range link.HeldBy {
+		notes = append(notes, fmt.Sprintf("waits for its wave of rollout %d", rollout))
+	}
+	if link.State == rest.Held || link.State == rest.Rejected || len(link.Pins) > 0 {
 		notes = append(notes, "see kdsctl zone show "+link.Zone)
 	}
 	return strings.Join(notes, "; ")
@@ -106,7 +112,7 @@ func (c *ctl) zoneShowCommand() *cobra.Command {
 		return show(cmd, out, link, func(t *table) {
 			t.stateColumn = 2
 			t.add("zone:", link.Zone)
-			t.add("state:", string(link.State))
+			t.add("state:", string(link.Overall()))
 			t.add("since:", age(link.Since))
 			t.add("last progress:", age(link.LastProgress))
 			t.add("error:", link.Error)
@@ -114,6 +120,12 @@ func (c *ctl) zoneShowCommand() *cobra.Command {
 			t.add("acknowledged:", fmt.Sprintf("revision %d, %d behind", link.Acknowledged, link.Lag))
 			t.add("peer's version:", link.Version)
 			t.add("features:", strings.Join(link.Features, ", "))
+			for _, pin := range link.Pins {
+				t.add("pin:", pin.String())
+			}
+			for _, rollout := range link.HeldBy {
+				t.add("held back by:", fmt.Sprintf("rollout %d", rollout))
+			}
 			addVerdicts(t, "not taken by the zone:", link.RejectedByZone)
 			addVerdicts(t, "not taken by the global:", link.RejectedByGlobal)
 			addVerdicts(t, "not sent to the zone:", link.Withheld)

@@ -80,6 +80,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	g.writer = &writes.Writer{Store: g.Store, AllowUnenforced: g.AllowUnenforced, IsConnected: g.isConnected, OnDeleted: g.forgetZone}
 	g.watermark = &watermark.Global{Store: g.Store, Links: g.links, ReconnectedBy: time.Now().Add(g.links.LongestRedial())}
 	g.writer.Phases = identity.NewDriver(identity.Config{Store: g.Store, Gate: g.watermark, Logger: g.Logger, Registerer: g.Metrics})
+	g.exportPins()
 	if err := g.prepareRollouts(serverConfig.Generator); err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ func (g *global) summary(state store.Snapshot, zone *api.Resource) (rest.Link, m
 	status, seen := g.links.Zone(zone.Name)
 	link := insight.Link(zone.Name, status, state.Cursor().Revision)
 	link.Enabled = zone.Spec.(*systempb.Zone).IsEnabled()
+	link.Pins, link.HeldBy = status.Watermark.Pins, g.writer.Rollouts.HoldingBack(state, zone)
 	countBehind(&link, status)
 	if !seen {
 		link.Since = g.offlineSince(zone.Name)

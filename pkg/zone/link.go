@@ -11,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/pin"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -33,6 +34,7 @@ func (z *zone) summary() (rest.Link, mux.Status) {
 	}
 	state := z.Store.Snapshot()
 	link := insight.Link(z.name, status, state.Cursor().Revision)
+	link.Pins = pin.List(state)
 	for range state.List(api.DataplaneType, "") {
 		link.Proxies++
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/hostnames"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/offers"
+	"github.com/kds-mesh/kds/pkg/internal/pin"
 	"github.com/kds-mesh/kds/pkg/internal/presence"
 	"github.com/kds-mesh/kds/pkg/internal/process"
 	"github.com/kds-mesh/kds/pkg/internal/services"
@@ -98,6 +99,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	tasks := z.assemble(config, route, writer)
+	z.exportPins()
 	addresses := Addresses{API: z.APIListener.Addr().String(), XDS: z.listener.Addr().String()}
 	z.Logger.Info("the zone is ready", "api", addresses.API, "xds", addresses.XDS, "global", cmp.Or(route.address, "none"))
 	if config.OnReady != nil {
@@ -140,9 +142,11 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 	if route.isAlone() {
 		return tasks
 	}
+	synced := pin.Synced(z.Store)
+	linkConfig := z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.forgettingPhases(z.warningOfUnenforced(reconcile.ZoneSyncCallback(synced))))
+	linkConfig.Store = synced
 	z.link = mux.NewClient(mux.ClientConfig{
-		Config: z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.forgettingPhases(z.warningOfUnenforced(reconcile.ZoneSyncCallback(z.Store)))),
-		Zone:   z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
+		Config: linkConfig, Zone: z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
 	})
 	writer.BeforeApply = z.awaitFirstSync
 	resolver := &hostnames.Resolver{Store: z.Store, LookUp: net.DefaultResolver.LookupNetIP, Refresh: hostnames.Refresh, Logger: z.Logger}

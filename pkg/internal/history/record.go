@@ -61,15 +61,19 @@ func (r *Recorder) Edits() []Edit {
 
 // Finish adds the edits to the history. It belongs at the end of the transaction.
 func (r *Recorder) Finish(note Note) error {
-	edits := slices.DeleteFunc(r.Edits(), func(e Edit) bool {
+	return Add(r.Tx, note, slices.DeleteFunc(r.Edits(), func(e Edit) bool {
 		return e.Key.Type == api.MeshPhaseType || e.After == nil && e.Before.Source.Peer != ""
-	})
+	}))
+}
+
+// Add makes edits the change of a transaction's revision.
+func Add(tx store.Tx, note Note, edits []Edit) error {
 	if len(edits) == 0 {
 		return nil
 	}
-	r.SetRecord(changePrefix+Descending(r.Revision()), encode(Change{note, r.Revision(), time.Now().UTC(), len(edits)}))
+	tx.SetRecord(changePrefix+Descending(tx.Revision()), encode(Change{note, tx.Revision(), time.Now().UTC(), len(edits)}))
 	for _, edit := range edits {
-		if err := add(r.Tx, edit); err != nil {
+		if err := add(tx, edit); err != nil {
 			return err
 		}
 	}
@@ -104,7 +108,7 @@ func add(tx store.Tx, edit Edit) error {
 		tx.SetRecord(entry.content(side), packed)
 	}
 	if entry.Outcome == Deleted {
-		forgetSecrets(tx, edit.Key)
+		ForgetSecrets(tx, edit.Key)
 		setDeleted(tx, entry, true)
 		boundDeleted(tx)
 	}
@@ -120,8 +124,8 @@ func drop(tx store.Tx, entry Entry) {
 	}
 }
 
-// forgetSecrets sees to it that a deleted secret is gone.
-func forgetSecrets(tx store.Tx, key api.Key) {
+// ForgetSecrets sees to it that a deleted secret is gone.
+func ForgetSecrets(tx store.Tx, key api.Key) {
 	for _, entry := range slices.Collect(Of(tx, key, 0)) {
 		for _, side := range []string{beforeSide, afterSide} {
 			if version, err := entry.version(tx, side, ""); err == nil && version.HoldsSecret() {

@@ -99,6 +99,7 @@ func New(config Config) (http.Handler, error) {
 	s.addKumaTokenRoutes()
 	s.addHistoryRoutes()
 	s.addRolloutRoutes()
+	s.addPinRoutes()
 	s.addOverviewRoutes()
 	s.addInspectionRoutes()
 	return s, s.addResourceRoutes()

@@ -35,9 +35,9 @@ func (s *server) addInspectionRoutes() {
 }
 
 func (s *server) source() inspect.Source {
-	source := inspect.Source{State: s.Store.Snapshot(), Zone: s.Role.Process().Zone, Features: map[string][]string{}}
+	source := inspect.Source{State: s.Store.Snapshot(), Zone: s.Role.Process().Zone, Features: map[string][]string{}, Pins: map[string][]rest.Pin{}}
 	for _, link := range s.Role.Links() {
-		source.Features[link.Zone] = link.Features
+		source.Features[link.Zone], source.Pins[link.Zone] = link.Features, link.Pins
 	}
 	return source
 }

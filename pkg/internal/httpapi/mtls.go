@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
@@ -23,10 +24,23 @@ type proceedInput struct {
 }
 
 func (s *server) addMutualTLSRoutes() {
+	register(s, route{method: http.MethodGet, path: "/_mtls", access: reader, summary: "The meshes whose change of mTLS is not done"}, s.changesOfMutualTLS)
 	register(s, route{method: http.MethodGet, path: "/_mtls/{mesh}", access: reader,
 		summary: "How far a mesh's change of mTLS is, and what it waits for"}, s.mutualTLS)
 	register(s, route{method: http.MethodPost, path: "/_mtls/{mesh}/proceed", access: admin,
 		summary: "Let a change of mTLS go on without some zones or proxies"}, s.proceed)
+}
+
+func (s *server) changesOfMutualTLS(ctx context.Context, _ *none) (*body[rest.MutualTLSChanges], error) {
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	changes := rest.MutualTLSChanges{Items: []rest.MutualTLS{}}
+	for mesh := range s.Store.Snapshot().List(api.MeshType, "") {
+		if status := s.Writer.Phases.Wait(now, mesh.Name); status.State != rest.Synced {
+			changes.Items = append(changes.Items, status)
+		}
+	}
+	return &body[rest.MutualTLSChanges]{changes}, nil
 }
 
 func (s *server) mutualTLS(ctx context.Context, in *mtlsInput) (*body[rest.MutualTLS], error) {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
 )
 
 const (
@@ -34,17 +36,33 @@ func (s Source) Preview(ctx context.Context, edits []history.Edit) ([]rest.ZoneP
 			continue
 		}
 		from, to := before.of(zone), after.of(zone)
-		if maps.EqualFunc(from.byKey, to.byKey, func(a, b *api.Resource) bool { return a == b || a.SameContent(b) }) {
+		pins, unpinned := s.splitByPins(zone, edits)
+		if len(pins) > 0 {
+			to = s.world(unpinned, copies).of(zone)
+		} else if maps.EqualFunc(from.byKey, to.byKey, func(a, b *api.Resource) bool { return a == b || a.SameContent(b) }) {
 			continue
 		}
 		preview, err := shop.compare(ctx, from, to)
 		if err != nil {
 			return nil, err
 		}
-		preview.Zone = zone
+		preview.Zone, preview.Pins = zone, pins
 		previews = append(previews, preview)
 	}
 	return previews, nil
+}
+
+// splitByPins returns a zone's pins on some of the edits, and the other edits.
+func (s Source) splitByPins(zone string, edits []history.Edit) (pins []rest.Pin, unpinned []history.Edit) {
+	for _, edit := range edits {
+		cause := progress.CauseOf(cmp.Or(edit.After, edit.Before), s.Zone)
+		if i := slices.IndexFunc(s.Pins[zone], func(p rest.Pin) bool { return p.Resource == cause }); i >= 0 {
+			pins = append(pins, s.Pins[zone][i])
+		} else {
+			unpinned = append(unpinned, edit)
+		}
+	}
+	return pins, unpinned
 }
 
 func (w *workshop) compare(ctx context.Context, before, after *view) (rest.ZonePreview, error) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/reconcile"
@@ -17,6 +18,8 @@ type Source struct {
 	Zone string
 	// Features are those of each zone's link. A zone that is not in it is taken to have all.
 	Features map[string][]string
+	// Pins are those of each zone.
+	Pins map[string][]rest.Pin
 }
 
 // world gives what each zone holds once rollouts and changes of mTLS have ended.

@@ -9,11 +9,9 @@ import (
 
 // CauseOf names a resource alike in every process that holds it. Here is this zone's name, or "" on the global.
 func CauseOf(r *api.Resource, here string) rest.Cause {
-	cause := rest.Cause{Key: api.Key{Type: r.Type, Mesh: r.Mesh, Name: r.DisplayName()}}
-	switch {
-	case r.Source.Peer == "":
-		cause.Zone = here
-	case r.Labels[api.OriginLabel] == string(api.OriginZone):
+	cause := rest.Cause{Key: api.Key{Type: r.Type, Mesh: r.Mesh, Name: r.DisplayName()}, Zone: here}
+	// The origin does not tell: in a zone, that of another zone's resource is the global too.
+	if r.Source.Peer != "" {
 		cause.Zone = r.Zone()
 	}
 	return cause

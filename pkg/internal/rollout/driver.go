@@ -31,18 +31,14 @@ const (
 
 var errUnreadable = errors.New("the record of a rollout is damaged")
 
-// Scope is what a change can concern.
-type Scope struct {
-	// Mesh is empty for more than one.
-	Mesh  string
-	Types []api.Type
-}
+// BehindIn returns those in a zone who lack some resources as they were at a revision. A zone that has stored
+// them and does not report on its proxies is Unknown. One that has yet to report is Pending, without a name.
+type BehindIn func(zone string, revision api.Revision) []rest.Laggard
 
-// Gate knows where a revision is live.
+// Gate knows where resources are live.
 type Gate interface {
-	// BehindIn returns those in a zone on whom a revision is not live. A zone that has
-	// stored it and does not report on its proxies is Unknown. One that has yet to report is Pending, without a name.
-	BehindIn(zone string, revision api.Revision, scope Scope) []rest.Laggard
+	// Follow returns what one pass over the zones asks.
+	Follow(keys []api.Key) BehindIn
 	// Changed returns a channel that is closed when that may have changed.
 	Changed() <-chan struct{}
 }
@@ -78,7 +74,7 @@ func NewDriver(config Config) (*Driver, error) {
 		})
 	}
 	gauge("kds_rollouts_active", "Staged rollouts that are not over.", func(*active) bool { return true })
-	gauge("kds_rollouts_halted", "Staged rollouts that a rejection or a timeout has halted.", func(a *active) bool { return a.Halted })
+	gauge("kds_rollouts_halted", "Staged rollouts that a rejection, a timeout or a pin has halted.", func(a *active) bool { return a.Halted })
 	return d, nil
 }
 
@@ -165,8 +161,12 @@ func (d *Driver) judge(state store.Reader, r *rollout) (step, time.Time) {
 	if len(seen.doubtful) > 0 && now.After(since.Add(staleFor)) {
 		seen.rejecting = append(seen.rejecting, seen.doubtful...)
 	}
+	// The change may be the very fix for what was pinned, so a pin never rolls it back.
+	if len(seen.pinned) > 0 && len(seen.rejecting) == 0 {
+		return halt(describe(seen.pinned), false), time.Time{}
+	}
 	if len(seen.rejecting) > 0 {
-		return fail(describe(seen.rejecting)), time.Time{}
+		return halt(describe(seen.rejecting), r.Rollback), time.Time{}
 	}
 	var recheck time.Time
 	if len(seen.doubtful) > 0 {
@@ -179,7 +179,7 @@ func (d *Driver) judge(state store.Reader, r *rollout) (step, time.Time) {
 	soaked := w.Live.Add(w.Soak.Or(0))
 	switch deadline := latest(since, soaked).Add(w.Timeout.Or(defaultTimeout)); {
 	case len(seen.awaited) > 0 && now.After(deadline):
-		return fail(fmt.Sprintf("wave %s was not live within %s: %s", w.Name, w.Timeout, describe(seen.awaited))), time.Time{}
+		return halt(fmt.Sprintf("wave %s was not live within %s: %s", w.Name, w.Timeout, describe(seen.awaited)), r.Rollback), time.Time{}
 	case len(seen.awaited) > 0 && !recheck.IsZero() && recheck.Before(deadline):
 		return nil, recheck
 	case len(seen.awaited) > 0:
@@ -202,20 +202,20 @@ func latest(a, b time.Time) time.Time {
 
 // survey is what the gate says of the waves that have started.
 type survey struct {
-	// awaited are in the current wave. The rejections may be in any.
-	awaited, rejecting, doubtful []rest.Laggard
-	storedOnly                   map[int][]string
+	// awaited are in the current wave. The rejections and pins may be in any.
+	awaited, rejecting, doubtful, pinned []rest.Laggard
+	storedOnly                           map[int][]string
 }
 
 func (d *Driver) survey(state store.Reader, r *rollout) survey {
-	seen, scope, isEmpty := survey{storedOnly: map[int][]string{}}, scopeOf(r.Keys), true
+	seen, behindIn, isEmpty := survey{storedOnly: map[int][]string{}}, d.config.Gate.Follow(r.Keys), true
 	for zone := range state.List(api.ZoneType, "") {
 		i := r.waveOf(zone.Name, zone)
 		if i >= r.Released || r.Waves[i].Waived || !zone.Spec.(*systempb.Zone).IsEnabled() {
 			continue
 		}
 		// New labels may have moved the zone into the wave after that started.
-		behind := d.config.Gate.BehindIn(zone.Name, max(r.Waves[i].Revision, zone.Version), scope)
+		behind := behindIn(zone.Name, max(r.Waves[i].Revision, zone.Version))
 		isReported := !slices.ContainsFunc(behind, func(l rest.Laggard) bool { return l.State == rest.Pending && l.Name == "" && l.Mesh == "" })
 		isEmpty = isEmpty && i != r.Released-1
 		for _, laggard := range behind {
@@ -223,6 +223,8 @@ func (d *Driver) survey(state store.Reader, r *rollout) survey {
 			case laggard.State == rest.Unknown:
 				seen.storedOnly[i] = append(seen.storedOnly[i], zone.Name)
 				continue
+			case laggard.State == rest.Pinned:
+				seen.pinned = append(seen.pinned, laggard)
 			case laggard.State == rest.Rejected && isReported:
 				seen.rejecting = append(seen.rejecting, laggard)
 			case laggard.State == rest.Rejected:
@@ -240,23 +242,6 @@ func (d *Driver) survey(state store.Reader, r *rollout) survey {
 	return seen
 }
 
-func scopeOf(keys []api.Key) Scope {
-	var scope Scope
-	for i, key := range keys {
-		mesh := key.Mesh
-		if key.Type == api.MeshType {
-			mesh = key.Name
-		}
-		if i > 0 && mesh != scope.Mesh {
-			mesh = ""
-		}
-		if scope.Mesh = mesh; !slices.Contains(scope.Types, key.Type) {
-			scope.Types = append(scope.Types, key.Type)
-		}
-	}
-	return scope
-}
-
 func describe(laggards []rest.Laggard) string {
 	first := laggards[0]
 	text := strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", first.ID(), first.State, first.Reason), ": ")
@@ -266,11 +251,11 @@ func describe(laggards []rest.Laggard) string {
 	return text
 }
 
-func fail(reason string) step {
+func halt(reason string, rollsBack bool) step {
 	return func(tx store.Tx, r *rollout) error {
 		r.Halted, r.Reason = true, reason
 		r.log(rest.RolloutEvent{Event: string(rest.RolloutHalted), Wave: r.Waves[r.Released-1].Name, Detail: reason})
-		if r.Rollback {
+		if rollsBack {
 			return abort(tx, r, "", reason)
 		}
 		save(tx, r)

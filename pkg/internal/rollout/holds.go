@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -60,6 +61,19 @@ func (c *catalog) decode(state store.Reader, record []byte) (*active, error) {
 	}
 	c.decoded = append(slices.Clip(c.decoded), a)
 	return a, nil
+}
+
+// HoldingBack returns the rollouts that keep from a zone something that is meant for it.
+func (d *Driver) HoldingBack(state store.Reader, zone *api.Resource) (revisions []api.Revision) {
+	rollouts, _ := d.catalog.at(state)
+	peer := reconcile.Peer{Name: zone.Name, Features: features.Supported()}
+	isFor := func(r *api.Resource) bool { return r != nil && reconcile.GlobalProvidedFilter(state, peer, r) }
+	for _, a := range rollouts {
+		if a.waveOf(zone.Name, zone) >= a.Released && slices.ContainsFunc(a.Keys, func(key api.Key) bool { return isFor(state.Get(key)) || isFor(a.hold.Stable[key]) }) {
+			revisions = append(revisions, a.Revision)
+		}
+	}
+	return revisions
 }
 
 // Holds implements reconcile.HoldFunc.

@@ -39,7 +39,9 @@ type gate struct {
 
 func (g *gate) Changed() <-chan struct{} { return g.changed.Next() }
 
-func (g *gate) BehindIn(zone string, _ api.Revision, _ rollout.Scope) []rest.Laggard {
+func (g *gate) Follow([]api.Key) rollout.BehindIn { return g.behindIn }
+
+func (g *gate) behindIn(zone string, _ api.Revision) []rest.Laggard {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if behind, told := g.behind[zone]; told {

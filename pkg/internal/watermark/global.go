@@ -49,7 +49,7 @@ func (g *Global) IsUnattended(state store.Reader, _ string) bool {
 func (g *Global) Wait(ctx context.Context, revision api.Revision, mesh string) []rest.Laggard {
 	for {
 		changed, state, began := g.Changed(), g.Store.Snapshot(), time.Now()
-		behind := g.Behind(revision, mesh)
+		behind := g.behind(revision, mesh, func(rest.Pin) bool { return true })
 		isFinal := !slices.ContainsFunc(behind, func(l rest.Laggard) bool { return !l.IsStuck() })
 		phasing := underWay(state, api.GlobalPhaseName, reconcile.GlobalPeer, revision, mesh)
 		if isFinal && (len(behind) > 0 || len(phasing) == 0) || ctx.Err() != nil {
@@ -64,8 +64,13 @@ func (g *Global) Wait(ctx context.Context, revision api.Revision, mesh string) [
 	}
 }
 
-// Behind returns the zones and proxies on which a revision is not known to be live, worst first.
+// Behind returns the zones and proxies on which a revision is not known to be live, worst first. Of pins it
+// counts only those that could keep a CA from a zone, so that a pinned route holds up no change of mTLS.
 func (g *Global) Behind(revision api.Revision, mesh string) []rest.Laggard {
+	return g.behind(revision, mesh, func(p rest.Pin) bool { return p.Resource.Type == api.SecretType })
+}
+
+func (g *Global) behind(revision api.Revision, mesh string, counts func(rest.Pin) bool) []rest.Laggard {
 	state := g.Store.Snapshot()
 	withProxies := sync.OnceValue(func() map[string]bool {
 		zones := map[string]bool{}
@@ -95,6 +100,9 @@ func (g *Global) Behind(revision api.Revision, mesh string) []rest.Laggard {
 			whole(rest.Pending, "the zone has not stored the revision")
 		case slices.Contains(status.Features, features.Watermark):
 			behind = append(behind, exceptions(zone.Name, status.Watermark, revision, mesh)...)
+			if pins := slices.DeleteFunc(slices.Clone(status.Watermark.Pins), func(p rest.Pin) bool { return !counts(p) || !concerns(mesh, p.Resource.Mesh) }); len(pins) > 0 {
+				whole(rest.Pinned, describePins(pins))
+			}
 		case !status.Received:
 			whole(rest.Pending, "the zone has not said which proxies it has")
 		case withProxies()[zone.Name]:

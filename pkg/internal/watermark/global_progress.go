@@ -106,7 +106,7 @@ func (g *Global) survey(state store.Snapshot) *fleet {
 
 func (l *link) clearance() api.Revision {
 	status := &l.status
-	if !status.Connected || !l.has.HasFeature(features.EnvoyConfig) || len(status.RejectedByPeer)+len(status.Unsent)+len(status.Watermark.Exceptions) > 0 {
+	if !status.Connected || !l.has.HasFeature(features.EnvoyConfig) || len(status.RejectedByPeer)+len(status.Unsent)+len(status.Watermark.Exceptions)+len(status.Watermark.Pins) > 0 {
 		return 0
 	}
 	return status.Watermark.Through
@@ -165,7 +165,7 @@ func (j *inquiry) judge(zone *link) verdict {
 	if !j.isGone() {
 		v, carried = j.judgeNow(zone)
 	}
-	if v.State == rest.Unaffected || v.State == rest.Held || !zone.status.Connected && !j.isGone() {
+	if v.State == rest.Unaffected || v.State == rest.Held || v.State == rest.Pinned || !zone.status.Connected && !j.isGone() {
 		return v
 	}
 	delivery, tally := zone.status.Timeline(carried)
@@ -208,6 +208,9 @@ func (j *inquiry) judgeNow(zone *link) (v verdict, carried api.Revision) {
 		v = whole(zone.Name, rest.Offline, "the zone is not connected")
 		if v.mayPass = !zone.wasSeen && time.Now().Before(j.global.ReconnectedBy); v.mayPass {
 			v.Reason = "the zone has not connected since the global started"
+		}
+		if v.Pins = j.pinsOn(status.Watermark.Pins); len(v.Pins) > 0 {
+			v.Reason += "; when it last was, " + describePins(v.Pins)
 		}
 	case !status.Synced || status.Acknowledged < gate:
 		v = whole(zone.Name, rest.Pending, "the zone has not stored it yet")
@@ -310,5 +313,6 @@ func (j *inquiry) judgeProxies(zone *link, gate api.Revision, own []item) verdic
 	if j.phasing != "" {
 		v.delay(j.phasing)
 	}
+	v.addPins(j.pinsOn(watermark.Pins))
 	return v
 }

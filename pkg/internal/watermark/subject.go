@@ -42,6 +42,8 @@ type subject struct {
 	meshes map[string]bool
 	// derived are the types that a zone may write because of the items.
 	derived map[api.Type]bool
+	// shared are the items that a zone has written, and that the global passes on to other zones.
+	shared []api.Key
 }
 
 // item is one resource of a subject. Of a deleted one only the key, and perhaps the labels, are left.
@@ -129,7 +131,8 @@ func (s *subject) add(found item, here string) {
 func find(state store.Snapshot, key api.Key) (item, bool) {
 	latest, hasHistory := history.Latest(state, key)
 	if r := state.Get(key); r != nil {
-		if !hasHistory || latest.Outcome == history.Deleted {
+		// The history of a copy has only its pins.
+		if !hasHistory || latest.Outcome == history.Deleted || r.Source.Peer != "" && r.Version > latest.Revision {
 			latest.Revision = r.Version
 		}
 		return item{Resource: r, written: latest.Revision}, true

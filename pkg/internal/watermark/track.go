@@ -10,6 +10,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/pin"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/pkg/internal/xds"
 	"github.com/kds-mesh/kds/store"
@@ -54,6 +55,8 @@ type tracker struct {
 	// read is the zone's revision up to which changes have been put down to arrivals.
 	read     api.Revision
 	reported mux.Watermark
+	// released is the zone's revision that last released a pin.
+	released api.Revision
 }
 
 // Track implements mux.Tracker.
@@ -66,6 +69,7 @@ func (z *Zone) Track(ctx context.Context, stored <-chan mux.Stored, watermarks c
 		if err != nil {
 			return
 		}
+		t.noteRelease(state, derived)
 		began, isLater := time.Now(), true
 		if isOverdue || !t.awaitsProxies() {
 			current := t.compose(state, derived, opening)
@@ -100,7 +104,7 @@ func (z *Zone) Track(ctx context.Context, stored <-chan mux.Stored, watermarks c
 
 // ofTheGlobal leaves out what is about the zone's own writes.
 func ofTheGlobal(watermark mux.Watermark) mux.Watermark {
-	part := mux.Watermark{Through: watermark.Through, Omitted: watermark.Omitted}
+	part := mux.Watermark{Through: watermark.Through, Omitted: watermark.Omitted, Pins: watermark.Pins}
 	for _, e := range watermark.Exceptions {
 		if !e.IsLocal {
 			part.Exceptions = append(part.Exceptions, e)
@@ -166,7 +170,7 @@ func (t *tracker) awaitsProxies() bool {
 // compose needs a state that is no older than the last arrival.
 func (t *tracker) compose(state store.Snapshot, derived api.Revision, opening []*api.Resource) mux.Watermark {
 	standing := t.Proxies.Explain()
-	watermark := mux.Watermark{Through: t.arrived.before(standing.Through + 1).global, Own: t.reported.Own}
+	watermark := mux.Watermark{Through: t.arrived.before(standing.Through + 1).global, Own: t.reported.Own, Pins: pin.List(state)}
 	if standing.Through >= derived {
 		watermark.Own = state.Cursor().Revision
 	}

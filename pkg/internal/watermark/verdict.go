@@ -114,7 +114,7 @@ func sumUp(s *subject, query rest.ProgressQuery, verdicts []verdict) (rest.Progr
 	slices.SortFunc(verdicts, func(a, b verdict) int {
 		return cmp.Or(severity(b.State)-severity(a.State), cmp.Compare(a.Zone, b.Zone))
 	})
-	p := rest.Progress{Revision: s.revision, Stored: s.stored, Resources: s.keys, State: rest.Unaffected, SupersededBy: s.supersededBy, Zones: []rest.ZoneProgress{}}
+	p := rest.Progress{Revision: s.revision, Stored: s.stored, Resources: s.keys, State: rest.Unaffected, SupersededBy: s.supersededBy, Shared: s.shared, Zones: []rest.ZoneProgress{}}
 	var isStuck, isMoving bool
 	judged := 0
 	for _, v := range verdicts {
@@ -125,7 +125,7 @@ func sumUp(s *subject, query rest.ProgressQuery, verdicts []verdict) (rest.Progr
 		}
 		judged++
 		p.State = worse(p.State, v.State)
-		isStuck = isStuck || v.State == rest.Rejected || v.State == rest.Held && !v.mayPass
+		isStuck = isStuck || v.State == rest.Rejected || v.State == rest.Pinned || v.State == rest.Held && !v.mayPass
 		isMoving = isMoving || v.State == rest.Pending || v.State == rest.Offline || v.State == rest.Held
 	}
 	if judged == 0 && len(verdicts) > 0 {

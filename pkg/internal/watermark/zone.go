@@ -63,7 +63,7 @@ func (z *Zone) Behind(revision api.Revision, mesh string) []rest.Laggard {
 func concerns(asked, mesh string) bool { return asked == "" || mesh == "" || asked == mesh }
 
 func severity(state rest.State) int {
-	return slices.Index([]rest.State{rest.Unaffected, rest.Synced, rest.Superseded, rest.Pending, rest.Unknown, rest.Offline, rest.Stalled, rest.Held, rest.Rejected}, state)
+	return slices.Index([]rest.State{rest.Unaffected, rest.Synced, rest.Superseded, rest.Pending, rest.Unknown, rest.Offline, rest.Stalled, rest.Held, rest.Pinned, rest.Rejected}, state)
 }
 
 func worstFirst(laggards []rest.Laggard) []rest.Laggard {

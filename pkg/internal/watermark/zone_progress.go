@@ -7,8 +7,11 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/history"
+	"github.com/kds-mesh/kds/pkg/internal/pin"
+	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -21,7 +24,7 @@ const (
 // Progress says where one of the zone's revisions or resources is, once that is final or news, or when ctx ends.
 func (z *Zone) Progress(ctx context.Context, query rest.ProgressQuery) (answer rest.Progress, err error) {
 	err = follower{store: z.Store, changed: z.Changed}.follow(ctx, query.Seen, func(state store.Snapshot) (string, bool, error) {
-		s, err := resolve(state, z.Name, query.Revision, query.Resources)
+		s, err := z.resolve(state, query)
 		if err != nil {
 			return "", false, err
 		}
@@ -30,6 +33,8 @@ func (z *Zone) Progress(ctx context.Context, query rest.ProgressQuery) (answer r
 			view := z.view(ctx, s)
 			v = z.judge(s, view, view.derived, query.SkipOffline)
 			z.addTimeline(&v, s, view)
+			// To ask for the revision of a pin is to ask where the pinned version is.
+			v.addPins(slices.DeleteFunc(pin.List(state), func(p rest.Pin) bool { return !s.causes[p.Resource] || p.Revision == query.Revision }))
 		}
 		v.supersede(s)
 		answer, err = sumUp(s, query, []verdict{v})
@@ -38,15 +43,37 @@ func (z *Zone) Progress(ctx context.Context, query rest.ProgressQuery) (answer r
 	return answer, err
 }
 
+func (z *Zone) resolve(state store.Snapshot, query rest.ProgressQuery) (*subject, error) {
+	keys := slices.Clone(query.Resources)
+	for i, key := range keys {
+		keys[i] = pin.StoredKey(state, key)
+	}
+	s, err := resolve(state, z.Name, query.Revision, keys)
+	if err != nil || !reconcile.HasHeardFrom(state, reconcile.GlobalPeer) {
+		return s, err
+	}
+	for _, r := range s.items {
+		_, isPolicy := r.Spec.(api.Policy)
+		isShared := state.Types().Get(r.Type).Flow.Has(api.FlowAcross) && (!isPolicy || r.Labels[api.PolicyRoleLabel] == api.RoleProducer)
+		if isShared && r.Zone() == z.Name && reconcile.ZoneProvidedFilter(state, reconcile.Peer{Features: features.Supported()}, r.Resource) {
+			s.shared = append(s.shared, r.Key)
+		}
+	}
+	return s, nil
+}
+
 // Matrix gives the state of many resources in the zone.
 func (z *Zone) Matrix(ctx context.Context, query MatrixQuery) (matrix rest.Matrix, err error) {
 	err = follower{store: z.Store, changed: z.Changed}.follow(ctx, query.Seen, func(state store.Snapshot) (string, bool, error) {
-		view := z.view(ctx, &subject{gate: state.Cursor().Revision})
+		view, pins := z.view(ctx, &subject{gate: state.Cursor().Revision}), pin.List(state)
 		matrix = query.tabulate(state, z.Name, 1, func(s *subject) []verdict {
+			gate := s.gate
 			if len(s.derived) > 0 {
-				return []verdict{z.judge(s, view, view.derived, false)}
+				gate = view.derived
 			}
-			return []verdict{z.judge(s, view, s.gate, false)}
+			v := z.judge(s, view, gate, false)
+			v.addPins(s.pinsOn(pins))
+			return []verdict{v}
 		})
 		return matrix.Digest, query.Seen == "", nil
 	})

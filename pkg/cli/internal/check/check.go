@@ -90,6 +90,9 @@ func (w *walk) delivered(context.Context) error {
 			next = "kdsctl rollout status " + arguments(w.Name)
 		}
 		switch {
+		case z.State == rest.Pinned:
+			w.pinned(z.Zone, z.Reason, w.Name)
+			return nil
 		case len(z.Behind) > 0:
 		case z.State == rest.Held, z.State == rest.Offline, z.State == rest.Pending && z.Stored.IsZero():
 			w.add(Sent, Failed, "zone %s is %s: %s", z.Zone, z.State, z.Reason)

@@ -45,6 +45,7 @@ const (
 	Rejected    Verdict = "rejected"
 	NotApplied  Verdict = "arrived but does not apply"
 	Overridden  Verdict = "arrived but overridden"
+	Pinned      Verdict = "arrived but pinned"
 	Unconfirmed Verdict = "cannot be confirmed"
 )
 
@@ -70,6 +71,21 @@ func NotStored(why string) Report {
 	r.add(Stored, Failed, "%s", why)
 	r.end(Absent, "kdsctl apply -f FILE; or look in the other meshes with kdsctl get TYPE -A")
 	return r
+}
+
+// AddPin tells of a pin on a resource that is not stored: one that takes it away, or that outlasts its deletion.
+func (r *Report) AddPin(key api.Key, pins []rest.Pin) {
+	for _, pin := range pins {
+		if pin.Resource.Key == key {
+			r.pinned(pin.Zone, pin.String(), pin.Resource)
+			return
+		}
+	}
+}
+
+func (r *Report) pinned(zone, pin string, resource rest.Cause) {
+	r.add(Accepted, Failed, "in zone %s, %s", zone, pin)
+	r.end(Pinned, "against zone "+zone+": kdsctl pin release "+arguments(resource))
 }
 
 func (r *Report) add(link Link, result Result, format string, args ...any) {

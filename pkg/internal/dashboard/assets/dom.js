@@ -15,7 +15,8 @@ export function h(tag, attributes, ...children) {
 
 // update gives an element new children in place, so that focus, selected text, scrolling and open folds survive.
 export function update(element, ...children) {
-  const focused = element.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  // A link to the next page stays the same link, though its address moves on.
+  const focused = element.contains(document.activeElement) && !document.activeElement.dataset.step && document.activeElement.getAttribute("href");
   patchChildren(element, h("div", null, children));
   if (focused && document.activeElement.getAttribute("href") !== focused) {
     element.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });

@@ -88,16 +88,17 @@ function navigate() {
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === href(view.tab) ? "page" : null;
   Object.assign(search, { hidden: !view.searchHint, placeholder: view.searchHint ?? "", value: params.q ?? "" });
   const previous = address;
-  address = hrefWith({ q: "", rows: "" });
+  address = hrefWith({ q: "", of: "", page: "" });
   if (address !== previous) {
     clear();
     if (previous) main.focus();
   }
+  draw();
   start();
 }
 
 search.addEventListener("input", () => {
-  history.replaceState(null, "", hrefWith({ q: search.value.trim() }));
+  history.replaceState(null, "", hrefWith({ q: search.value.trim(), of: "", page: "" }));
   if (viewNamed(currentRoute().name).searchesOnServer) start();
   else draw();
 });

@@ -5,7 +5,7 @@ import { label, number, shellLine } from "./format.js";
 import { currentRoute, href, hrefWith } from "./route.js";
 import { toneOf } from "./states.js";
 
-const rowsAtFirst = 100;
+const rowsPerPage = 100;
 
 export const muted = (...children) => h("span", { class: "muted" }, children);
 export const row = (...children) => h("div", { class: "row" }, children);
@@ -22,9 +22,13 @@ export const heading = (title, summary, itsCommand) =>
 export const card = (title, ...children) => h("section", { class: "card" }, title && h("h2", null, title), children);
 export const body = (...children) => h("div", { class: "body" }, children);
 
-// fold is a card that stays shut until it is opened, or a search looks into it.
+// folded is the name of a table in a fold.
+export const folded = "others";
+
+// fold is a card that stays shut until it is opened, or a search or a page looks into it.
 export function fold(title, startsOpen, ...children) {
-  const open = startsOpen || Boolean(currentRoute().params.q);
+  const { q, of } = currentRoute().params;
+  const open = startsOpen || Boolean(q) || of === folded;
   return h("details", { class: "card", open, "data-starts-open": open }, h("summary", null, title), children);
 }
 
@@ -42,10 +46,12 @@ export const facts = (values) =>
     (value || value === 0) && h("div", null, h("dt", null, name), h("dd", null, value))));
 
 // table has a column for each entry of columns, a title and a function of an item, unless all its cells are empty.
-// What detail returns goes under the item's row.
-export function table(items, columns, detail = () => null) {
-  const limit = Number(currentRoute().params.rows) || rowsAtFirst;
-  const shown = items.slice(0, limit);
+// What detail returns goes under the item's row. Its name tells it from the view's other tables, when it has pages.
+export function table(items, columns, { detail = () => null, name = "first" } = {}) {
+  const { page: asked, of } = currentRoute().params;
+  const pages = Math.ceil(items.length / rowsPerPage);
+  const page = Math.max(Math.min((of === name && parseInt(asked, 10)) || 1, pages), 1);
+  const shown = items.slice((page - 1) * rowsPerPage, page * rowsPerPage);
   const filled = Object.entries(columns)
     .map(([title, cellOf]) => ({ title, cells: shown.map((item) => h("td", null, cellOf(item))) }))
     .filter(({ cells }) => cells.some((cell) => cell.textContent));
@@ -54,9 +60,15 @@ export function table(items, columns, detail = () => null) {
     return h("tbody", null, h("tr", null, filled.map(({ cells }) => cells[i])), below.hasChildNodes() && h("tr", { class: "detail" }, below));
   });
   return [
+    pages > 1 && pager(name, page, pages, items.length),
     h("div", { class: "scroll" }, h("table", null, h("thead", null, h("tr", null, filled.map(({ title }) => h("th", { scope: "col" }, title)))), rows)),
-    items.length > limit && h("p", { class: "muted" }, `${number(limit)} of ${number(items.length)}. `, h("a", { href: hrefWith({ rows: limit * 10 }) }, "Show more")),
   ];
+}
+
+function pager(name, page, pages, total) {
+  const step = (text, to) => (to >= 1 && to <= pages && to !== page ? h("a", { href: hrefWith({ of: name, page: to }), "data-step": `${name} ${text}` }, text) : muted(text));
+  return h("p", { class: "row" }, muted(`${number((page - 1) * rowsPerPage + 1)}–${number(Math.min(page * rowsPerPage, total))} of ${number(total)}`),
+    step("First", 1), step("Previous", page - 1), step("Next", page + 1), step("Last", pages));
 }
 
 export const zoneLink = (name) => h("a", { href: href("zone", { name }) }, name);

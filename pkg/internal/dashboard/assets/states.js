@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 
 const tones = new Map(Object.entries({
   rejected: "bad", halted: "bad", aborted: "bad",
-  stalled: "warn", offline: "warn", held: "warn", paused: "warn", waiting: "warn",
+  pinned: "warn", stalled: "warn", offline: "warn", held: "warn", paused: "warn", waiting: "warn",
   pending: "busy", progressing: "busy", soaking: "busy",
   unknown: "quiet", disabled: "quiet", superseded: "quiet",
   online: "good", synced: "good", unaffected: "good", completed: "good", acked: "good", live: "good",

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { duration, label, number, plural } from "../format.js";
-import { card, fold, muted, proxyLink, reason, row, table, zoneLink } from "../parts.js";
+import { card, fold, folded, muted, proxyLink, reason, row, table, zoneLink } from "../parts.js";
 import { matches } from "../route.js";
 import { badge, badges, countStates, isWell } from "../states.js";
 
@@ -35,7 +35,7 @@ export function progressCards(progress, search, onlyZone) {
   ];
   const [lacking, done] = [found.filter(({ state }) => !isWell(state)), found.filter(({ state }) => isWell(state))];
   return [
-    lacking.length > 0 && card(`Not in force in ${plural(lacking.length, "zone")}`, table(lacking, columns, why)),
-    done.length > 0 && fold(`In force in ${plural(done.length, "zone")}`, done.length <= 12, table(done, columns)),
+    lacking.length > 0 && card(`Not in force in ${plural(lacking.length, "zone")}`, table(lacking, columns, { detail: why })),
+    done.length > 0 && fold(`In force in ${plural(done.length, "zone")}`, done.length <= 12, table(done, columns, { name: folded })),
   ];
 }

@@ -1,7 +1,7 @@
 // Every proxy, trouble first.
 
 import { ago, plural } from "../format.js";
-import { card, command, empty, fold, heading, noMatch, proxyLink, reason, row, table, zoneLink } from "../parts.js";
+import { card, command, empty, fold, folded, heading, noMatch, proxyLink, reason, row, table, zoneLink } from "../parts.js";
 import { matches } from "../route.js";
 import { badge, badges, countStates, isWell, worstFirst } from "../states.js";
 
@@ -29,8 +29,8 @@ export function proxyCards(proxies, search) {
   const found = worstFirst(proxies.filter((proxy) => matches(search, proxy.name, proxy.type, proxy.zone, proxy.mesh, proxy.state, proxy.services ?? [], proxy.rejection)));
   const [troubled, healthy] = [found.filter(isInTrouble), found.filter((proxy) => !isInTrouble(proxy))];
   return [
-    troubled.length > 0 ? card("Proxies that need attention", table(troubled, columns, why)) : !healthy.length && noMatch(search),
-    healthy.length > 0 && fold(plural(healthy.length, "healthy proxy", "healthy proxies"), healthy.length <= 12, table(healthy, columns)),
+    troubled.length > 0 ? card("Proxies that need attention", table(troubled, columns, { detail: why })) : !healthy.length && noMatch(search),
+    healthy.length > 0 && fold(plural(healthy.length, "healthy proxy", "healthy proxies"), healthy.length <= 12, table(healthy, columns, { name: folded })),
   ];
 }
 

@@ -28,7 +28,7 @@ const typesCard = ({ types, unread }) => card("xDS types", table(worstFirst(type
   "Updates accepted": ({ succeeded }) => !unread && number(succeeded),
   "Updates rejected": ({ rejected }) => !unread && number(rejected),
   "Updates failed": ({ failed }) => !unread && number(failed),
-}, ({ rejection, missing }) => [rejection && reason("rejected", rejection), missing && reason("held", `Not active as they should be: ${missing.join(", ")}`)]),
+}, { name: "types", detail: ({ rejection, missing }) => [rejection && reason("rejected", rejection), missing && reason("held", `Not active as they should be: ${missing.join(", ")}`)] }),
 unread && h("p", { class: "muted" }, `Envoy's counters are unknown: ${unread}`));
 
 // A policy that was written elsewhere is stored here under another name.

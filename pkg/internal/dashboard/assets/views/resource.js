@@ -7,6 +7,7 @@ import { card, command, heading } from "../parts.js";
 import { href, hrefWith } from "../route.js";
 import { badge } from "../states.js";
 import { changeTable } from "./history.js";
+import { phaseCards } from "./phases.js";
 import { progressCards, zoneSummary } from "./progress.js";
 
 export const tab = "resources";
@@ -14,15 +15,16 @@ export const searchHint = "Zone, proxy or state";
 
 export async function load(get, { type, mesh, name }) {
   if (!type || !name) throw new Refusal(404, "The address names no resource.");
-  const [progress, history] = await Promise.all([get("_status", { type, mesh, name }), get("_history", { type, mesh, name, size: 5 })]);
-  return { progress, history };
+  const [progress, history, phases] = await Promise.all([get("_status", { type, mesh, name }), get("_history", { type, mesh, name, size: 5 }), type === "Mesh" && get("_mtls")]);
+  return { progress, history, phases: phases ? phases.items.filter((change) => change.mesh === name) : [] };
 }
 
-export function render({ progress, history }, { type, mesh, name, zone, q }) {
+export function render({ progress, history, phases }, { type, mesh, name, zone, q }) {
   const key = { type, mesh, name };
   return [
     heading([label(key), badge(progress.state)], ["It is ", zoneSummary(progress), zone && [". ", h("a", { href: hrefWith({ zone: "" }) }, "Show all zones")]],
       command("status", argumentsOf(key))),
+    phaseCards(phases),
     progressCards(progress, q, zone),
     history.items.length > 0 && card("Its last changes", changeTable(history.items), history.next && h("p", null, h("a", { href: href("history", key) }, "All its changes"))),
   ];

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { label, number, plural } from "../format.js";
-import { card, command, empty, fold, heading, muted, noMatch, resourceLink, row, table } from "../parts.js";
+import { card, command, empty, fold, folded, heading, muted, noMatch, resourceLink, row, table } from "../parts.js";
 import { href, matches } from "../route.js";
 import { badge, badges, countStates, isWell, worstFirst } from "../states.js";
 
@@ -38,14 +38,14 @@ const leading = {
   Resource: (resource) => [resourceLink(resource, nameOf(resource)), resource.zone && muted(` from ${resource.zone}`)],
 };
 
-function matrixOf(resources) {
+function matrixOf(resources, name) {
   const zones = [...new Set(worstFirst(resources.flatMap(({ cells }) => cells ?? [])).map(({ zone }) => zone))].slice(0, zoneColumns);
   return table(resources, {
     ...leading,
     // The space keeps a zone's name apart from the other titles, and in its place if it is a number.
     ...Object.fromEntries(zones.map((zone) => [`${zone} `, (resource) => cellOf(resource, zone)])),
     "All zones": (resource) => row(badges(resource.counts), resource.done > 0 && badge("synced", `${number(resource.done)} in force`)),
-  });
+  }, { name });
 }
 
 export function render({ rows, total, zones }, { q }) {
@@ -56,7 +56,7 @@ export function render({ rows, total, zones }, { q }) {
   return [
     top,
     lacking.length > 0 ? card(row("Not in force everywhere", badges(countStates(lacking))), matrixOf(lacking)) : !done.length && noMatch(q),
-    done.length > 0 && fold(`${plural(done.length, "resource")} ${zones ? "in force everywhere" : "stored, with no zone to send to"}`, done.length <= 12 || !lacking.length, matrixOf(done)),
+    done.length > 0 && fold(`${plural(done.length, "resource")} ${zones ? "in force everywhere" : "stored, with no zone to send to"}`, done.length <= 12 || !lacking.length, matrixOf(done, folded)),
     !q && total > rows.length && muted(`These are the worst ${number(rows.length)} of ${number(total)}. A search by name finds the others.`),
   ];
 }

@@ -35,7 +35,7 @@ export function render(rollouts, { q }, process) {
   const [active, over] = [worstFirst(found.filter(({ ended }) => !ended)), found.filter(({ ended }) => ended)];
   return [
     top, !found.length && noMatch(q),
-    active.length > 0 && card("Under way", table(active, columns, why)), over.length > 0 && card("Over", table(over, columns, why)),
+    active.length > 0 && card("Under way", table(active, columns, { detail: why })), over.length > 0 && card("Over", table(over, columns, { detail: why, name: "over" })),
   ];
 }
 

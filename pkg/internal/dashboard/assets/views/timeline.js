@@ -34,5 +34,5 @@ export function timelineCard({ change, progress, rollout }, search, process) {
     Step: ({ step }) => badge(step),
     Where: ({ who }) => who,
     Note: ({ note }) => note,
-  })));
+  }, { name: "timeline" })));
 }

@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { ago } from "../format.js";
 import { body, card, command, facts, heading, reason, table } from "../parts.js";
 import { badge } from "../states.js";
+import { pinsCard } from "./pins.js";
 import { proxyCards } from "./proxies.js";
 import { isDown, lastSeen, linkState } from "./zones.js";
 
@@ -19,13 +20,14 @@ const verdicts = (title, list, state) => list && card(title, table(list, {
   Resource: ({ resource }) => resource,
   State: ({ held }) => state && badge(held ? "held" : state),
   Reason: (verdict) => verdict.reason,
-}));
+}, { name: title }));
 
 export function render({ link, proxies }, { q }) {
   return [
     heading([link.zone, badge(linkState(link))], "The link between this zone and the global", command("zone", "show", link.zone)),
     isDown(link) && link.error && card("Why the link is down", body(reason(link.state, link.error))),
     link.state === "held" && card("Waiting for an adoption", body("This previews what is held:", command("zone", "adopt", link.zone))),
+    link.pins && pinsCard(link.pins),
     verdicts("Not taken by the zone", link.rejectedByZone, "rejected"),
     verdicts("Not taken by the global", link.rejectedByGlobal, "rejected"),
     card(null, facts({
