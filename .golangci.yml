@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, browser]
+  build-tags: [interop, browser, deploy]
   timeout: 15m
 linters:
   default: standard

@@ -87,6 +87,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := g.prepareStore(ctx); err != nil {
 		return err
 	}
+	g.exportGauges()
 	addresses := Addresses{API: g.APIListener.Addr().String(), KDS: g.listener.Addr().String()}
 	if g.Insecure {
 		g.Logger.Warn("--insecure: KDS is plaintext, and whoever reaches it is admitted as a zone and gets every mesh's secrets")

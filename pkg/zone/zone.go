@@ -100,6 +100,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	tasks := z.assemble(config, route, writer)
 	z.exportPins()
+	z.exportGauges(config, route, writer.Phases)
 	addresses := Addresses{API: z.APIListener.Addr().String(), XDS: z.listener.Addr().String()}
 	z.Logger.Info("the zone is ready", "api", addresses.API, "xds", addresses.XDS, "global", cmp.Or(route.address, "none"))
 	if config.OnReady != nil {

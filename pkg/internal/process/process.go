@@ -92,6 +92,7 @@ func Open(ctx context.Context, config Config, owner string) (*Process, error) {
 	p.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "kds_store_revision", Help: "The newest revision of the store."},
 			func() float64 { return float64(p.Store.Snapshot().Cursor().Revision) }))
+	p.exportCertificates()
 	return p, nil
 }
 

@@ -19,6 +19,8 @@ type certificate struct {
 	plain.Identity
 	resource *envoy.Resource
 	renewAt  time.Time
+	// acknowledged is the validity of this one or, until the proxy has taken it, of an earlier one.
+	validity, acknowledged validity
 }
 
 func (c certificate) isFor(wanted plain.Identity) bool {
@@ -33,6 +35,7 @@ func (cs certificates) renew(wanted []plain.Identity, encoder *envoy.Encoder, no
 			if c, err = issue(id, encoder, now); err != nil {
 				return time.Time{}, err
 			}
+			c.acknowledged = cs[id.Name].acknowledged
 			cs[id.Name] = c
 		}
 		next = earliest(next, c.renewAt)
@@ -48,7 +51,7 @@ func issue(id plain.Identity, encoder *envoy.Encoder, now time.Time) (certificat
 	resource, err := encoder.Secret(plain.Secret{Name: id.Name, Cert: leaf.Cert, Key: leaf.Key})
 	// Half of the lifetime is left for the zone to be down in. The spread keeps proxies that connected together from renewing together.
 	wait := id.Lifetime*4/10 + rand.N(id.Lifetime/10+1)
-	return certificate{id, resource, now.Add(max(wait, time.Second/2))}, err
+	return certificate{Identity: id, resource: resource, renewAt: now.Add(max(wait, time.Second/2)), validity: validityOf(now, id.Lifetime)}, err
 }
 
 // identitiesInUse adds to those of the target what only a held or draining listener still asks for.

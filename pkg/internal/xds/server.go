@@ -70,7 +70,7 @@ type Server struct {
 // take "not loaded" for "empty".
 func NewServer(config Config) *Server {
 	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}}
-	s.metrics = newMetrics(config.Registerer, s.Proxies)
+	s.metrics = newMetrics(config.Registerer, s)
 	s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
 	s.update(config.Store.Snapshot())
 	s.ledger = ledger{updatesAfter: s.catalog.revision, acksAfter: s.catalog.revision}

@@ -30,6 +30,8 @@ type ProxyStatus struct {
 	// BuildError says why the proxy is left on an older configuration.
 	BuildError string
 	Problems   []string
+
+	presented validity
 }
 
 // IsStuck reports whether waiting will not make the proxy live.
@@ -67,9 +69,10 @@ func (s *Server) markStale(affected *stream, revision api.Revision) {
 
 // report publishes the outcome of a stream's step.
 func (s *Server) report(from *stream) {
+	presented := from.presented()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	from.unreported = false
+	from.unreported, from.status.presented = false, presented
 	typ, rejection := from.machine.rejection()
 	if from.status.RejectedType, from.status.Rejection = "", rejection; rejection != "" {
 		from.status.RejectedType = typ.String()
