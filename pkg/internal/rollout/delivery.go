@@ -26,6 +26,16 @@ func DeliveryOf(state store.Reader, revision api.Revision) Delivery {
 	return Delivery{revision, r}
 }
 
+// WasCutShort reports whether the version of a resource that one revision
+// wrote was staged, and had not got through its waves when another replaced it.
+func WasCutShort(state store.Reader, key api.Key, written, replaced api.Revision) bool {
+	r := load(state, written)
+	for r != nil && r.Outcome == rest.RolloutSuperseded && r.EndRevision < replaced {
+		r = load(state, r.EndRevision)
+	}
+	return r != nil && state.Types().Get(key.Type).Flow.Has(api.FlowDown) && (r.Outcome != rest.RolloutCompleted || r.EndRevision > replaced)
+}
+
 // Holding returns the rollout under way that has a resource, or 0.
 func Holding(state store.Reader, key api.Key) api.Revision {
 	if h := heldOf(state, key); h != nil {

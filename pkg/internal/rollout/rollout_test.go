@@ -192,6 +192,49 @@ var _ = Describe("a staged rollout", func() {
 		Expect(w.shown(staged)()).To(inState(rest.RolloutSuperseded))
 	})
 
+	It("lets no undo give all zones a version that never got through its waves", func() {
+		w := newWorld(twoWaves)
+		undo := func(undo rest.Undo, plan string) error {
+			_, _, err := w.writer.Undo(context.Background(), undo, under(plan))
+			return err
+		}
+		x, y, refusal := rest.Undo{Resource: new(timeoutKey("x"))}, rest.Undo{Resource: new(timeoutKey("y"))}, MatchError(ContainSubstring("never got through its rollout"))
+		first := w.apply("careful", timeout("x", 2), timeout("y", 1))
+		second := w.apply("", timeout("x", 3))
+		Expect(undo(x, "")).To(And(refusal, MatchError(ContainSubstring("rollout abort"))))
+		Expect(undo(rest.Undo{Revision: second}, "")).To(refusal)
+		w.steer(second, rest.PromoteFull)
+		Expect(undo(x, "")).To(refusal)
+		Expect(undo(rest.Undo{Resource: x.Resource, ToRevision: first}, "")).To(refusal)
+
+		By("going back to what the second rollout delivered for the first")
+		w.apply("careful", timeout("y", 2))
+		Expect(undo(y, "")).To(Succeed())
+		Expect(undo(y, "")).To(refusal, "a second undo would bring back the candidate")
+		Expect(w.held()).To(Equal("x3 y1 | x3 y1 | x3 y1"))
+		Expect(undo(y, "careful")).To(Succeed())
+		Expect(undo(x, rest.NoPlan)).To(Succeed())
+		Expect(w.held()).To(Equal("x2 y2 | x2 y1 | x2 y1"))
+	})
+
+	It("lets no second edit take over what its author may not write", func() {
+		w := newWorld(twoWaves)
+		staged := w.apply("careful", timeout("x", 2), timeout("theirs", 1))
+		w.steer(staged, rest.Pause)
+		narrow := writes.Options{Authorize: func(r *api.Resource) error {
+			if r.Name != "x" {
+				return errors.New("only x")
+			}
+			return nil
+		}}
+		_, err := w.try(narrow, timeout("x", 3))
+		Expect(err).To(And(MatchError(ContainSubstring("take over all of rollout")), HaveField("Cause()", writes.Forbidden)))
+		narrow.Rollout.Plan = rest.NoPlan
+		Expect(w.try(narrow, timeout("x", 3))).Error().NotTo(HaveOccurred())
+		Expect(w.held()).To(Equal("theirs1 x3 | x3 | x3"))
+		Expect(w.shown(staged)()).To(inState(rest.RolloutPaused))
+	})
+
 	It("keeps apart from the phases of mTLS", func() {
 		w := newWorld(twoWaves)
 		const secured = "{type: Mesh, name: default, mtls: {enabledBackend: ca, backends: [{name: ca, type: builtin}]}"

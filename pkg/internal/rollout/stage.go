@@ -18,13 +18,15 @@ import (
 type RefusalError struct {
 	// Resource is zero for an action.
 	Resource api.Key
-	reason   string
+	// Forbidden is set if it is the caller's rights that do not fit.
+	Forbidden bool
+	reason    string
 }
 
 func (e *RefusalError) Error() string { return e.reason }
 
 func refusef(key api.Key, format string, args ...any) error {
-	return &RefusalError{key, fmt.Sprintf(format, args...)}
+	return &RefusalError{Resource: key, reason: fmt.Sprintf(format, args...)}
 }
 
 // Request is what a write says of its way to the zones.
@@ -36,8 +38,8 @@ type Request struct {
 }
 
 // Stage belongs at the end of each transaction that a user makes on the global.
-// It begins a rollout if one is called for, and returns the name of its plan.
-func Stage(tx *history.Recorder, request Request, note history.Note) (string, error) {
+// It begins a rollout if one is called for, and returns the name of its plan. MayWrite is as in [Operator].
+func Stage(tx *history.Recorder, request Request, note history.Note, mayWrite func(*api.Resource) error) (string, error) {
 	all := tx.Edits()
 	edits := slices.DeleteFunc(slices.Clone(all), func(e history.Edit) bool { return !isStaged(tx.Types(), e) })
 	if len(edits) == 0 {
@@ -54,6 +56,9 @@ func Stage(tx *history.Recorder, request Request, note history.Note) (string, er
 	case r == nil:
 		leave(tx, edits, overlapped, note.Author)
 		return "", checkUnstagedTLS(tx, all)
+	}
+	if err := checkTakeOver(tx, edits, overlapped, mayWrite); err != nil {
+		return "", err
 	}
 	note.Plan = r.Plan
 	r.Note, r.Revision, r.Started = note, tx.Revision(), time.Now().UTC()
@@ -172,6 +177,18 @@ func leave(tx store.Tx, edits []history.Edit, overlapped []*rollout, by string) 
 		}
 		save(tx, r)
 	}
+}
+
+// checkTakeOver asks for the rights of an operator, since a second edit ends a pause or a halt and may choose other waves.
+func checkTakeOver(state store.Reader, edits []history.Edit, overlapped []*rollout, mayWrite func(*api.Resource) error) error {
+	for _, earlier := range overlapped {
+		if err := authorize(state, earlier, Operator{Authorize: mayWrite}); err != nil {
+			edit := edits[slices.IndexFunc(edits, func(e history.Edit) bool { return Holding(state, e.Key) == earlier.Revision })]
+			return &RefusalError{Resource: edit.Key, Forbidden: true, reason: fmt.Sprintf(
+				"to stage it would take over all of rollout %d: %v; wait for that to end, or send it to all zones at once with --rollout none", earlier.Revision, err)}
+		}
+	}
+	return nil
 }
 
 // takeOver gives a new rollout its edits, and all that the rollouts which they overlap have yet to deliver.

@@ -43,11 +43,13 @@ func (w *Writer) update(ctx context.Context, options Options, change func(store.
 
 func (w *Writer) stage(tx *history.Recorder, options Options) (plan string, err error) {
 	if w.Rollouts != nil {
-		plan, err = rollout.Stage(tx, options.Rollout, options.Note)
+		plan, err = rollout.Stage(tx, options.Rollout, options.Note, options.Authorize)
 	} else if name := options.Rollout.Plan; name != "" && name != rest.NoPlan {
 		return "", refuse(api.Key{Type: api.RolloutPlanType, Name: name}, NotOwned, "only the global stages changes")
 	}
-	if refusal, ok := errors.AsType[*rollout.RefusalError](err); ok {
+	if refusal, ok := errors.AsType[*rollout.RefusalError](err); ok && refusal.Forbidden {
+		return "", refuse(refusal.Resource, Forbidden, "%v", refusal)
+	} else if ok {
 		return "", refuse(refusal.Resource, Invalid, "%v", refusal)
 	}
 	return plan, err

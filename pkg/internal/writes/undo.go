@@ -11,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
+	"github.com/kds-mesh/kds/pkg/internal/rollout"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -22,6 +23,8 @@ type reversal struct {
 	remove  []api.Key
 	// read holds the versions that it was worked out from.
 	read map[api.Key]*api.Resource
+	// untried is set if one of the versions to go back to never got through its rollout.
+	untried error
 }
 
 // Undo writes earlier versions as a new revision, under the checks of any other
@@ -40,7 +43,10 @@ func (w *Writer) Undo(ctx context.Context, undo rest.Undo, options Options) (api
 	if options.Note.Message == "" {
 		options.Note.Message = r.message
 	}
-	// An undo is often urgent, so no selector stages it.
+	// An undo is often urgent, so no selector stages it. That must not give all zones what a wave has stopped.
+	if options.Rollout.Plan == "" && r.untried != nil {
+		return 0, nil, r.untried
+	}
 	options.Rollout.Plan = cmp.Or(options.Rollout.Plan, rest.NoPlan)
 	options.Delete, options.read = r.remove, r.read
 	return w.Apply(ctx, r.put, options)
@@ -51,7 +57,7 @@ func (r *reversal) ofResource(key api.Key, to api.Revision) error {
 	if len(entries) == 0 {
 		return refuse(key, NotFound, "it has no history here")
 	}
-	version := entries[0].Before
+	version, replaced := entries[0].Before, entries[0].Revision
 	r.message = fmt.Sprintf("undo revision %d", entries[0].Revision)
 	if to != 0 {
 		i := slices.IndexFunc(entries, func(e history.Entry) bool { return e.Revision == to })
@@ -59,12 +65,15 @@ func (r *reversal) ofResource(key api.Key, to api.Revision) error {
 			return refuse(key, NotFound, "its history, from revision %d to %d, has no revision %d", entries[len(entries)-1].Revision, entries[0].Revision, to)
 		}
 		version, r.message = entries[i].After, fmt.Sprintf("go back to revision %d", to)
+		if replaced = 0; i > 0 {
+			replaced = entries[i-1].Revision
+		}
 	}
 	wanted, err := version(r.state)
 	if err != nil {
 		return refuse(key, Invalid, "%v; apply it again", err)
 	}
-	r.restore(key, wanted)
+	r.restore(key, wanted, replaced)
 	return nil
 }
 
@@ -85,7 +94,7 @@ func (r *reversal) ofRevision(revision api.Revision, force bool) error {
 		}
 		switch wanted, err := entry.Before(r.state); {
 		case err == nil:
-			r.restore(key, wanted)
+			r.restore(key, wanted, revision)
 		case !force:
 			return refuse(key, Invalid, "%v; --force undoes the rest", err)
 		}
@@ -93,13 +102,29 @@ func (r *reversal) ofRevision(revision api.Revision, force bool) error {
 	return nil
 }
 
-func (r *reversal) restore(key api.Key, wanted *api.Resource) {
+// restore takes the revision that replaced the wanted version, or 0 if none has.
+func (r *reversal) restore(key api.Key, wanted *api.Resource, replaced api.Revision) {
+	if replaced != 0 && r.untried == nil {
+		r.untried = checkTried(r.state, key, replaced)
+	}
 	r.read[key] = r.state.Get(key)
 	if wanted != nil {
 		r.put = append(r.put, wanted)
 	} else if r.read[key] != nil {
 		r.remove = append(r.remove, key)
 	}
+}
+
+func checkTried(state store.Reader, key api.Key, replaced api.Revision) error {
+	earlier := slices.Collect(history.Of(state, key, replaced))
+	if len(earlier) == 0 || !rollout.WasCutShort(state, key, earlier[0].Revision, replaced) {
+		return nil
+	}
+	instead := "`kdsctl rollout history` shows earlier versions for --to-revision"
+	if holding := rollout.Holding(state, key); holding != 0 {
+		instead = fmt.Sprintf("`kdsctl rollout abort --revision %d` goes back to the stable version", holding)
+	}
+	return refuse(key, Invalid, "it would go back to revision %d, which never got through its rollout; if that is meant, pass --rollout PLAN or --rollout none; %s", earlier[0].Revision, instead)
 }
 
 // checkMeshes keeps the undoing of a mesh's creation from taking along what was written in it since.
