@@ -77,7 +77,7 @@ func (z *Zone) exceptions(standing xds.Standing, state store.Reader, opening []*
 		exceptions = append(exceptions, e)
 	}
 	slices.SortFunc(exceptions, func(a, b mux.Exception) int {
-		return cmp.Or(severity(b.State)-severity(a.State), cmp.Compare(a.Through, b.Through), a.Compare(b.Key), cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(severity(b.State)-severity(a.State), cmp.Compare(a.Through, b.Through), a.Compare(b.Key), cmp.Compare(a.Reason, b.Reason), a.At.Compare(b.At))
 	})
 	return exceptions
 }

@@ -54,13 +54,13 @@ func (s *Server) Explain() Standing {
 			standing.Behind = append(standing.Behind, laggard)
 			continue
 		}
-		byReason := map[string][]*debt{}
+		byRefusal := map[*blame][]*debt{}
 		for _, d := range debts {
-			byReason[d.refusal.reason] = append(byReason[d.refusal.reason], d)
+			byRefusal[d.refusal] = append(byRefusal[d.refusal], d)
 		}
-		for reason, refused := range byReason {
-			laggard.Reason, laggard.Arrears = reason, s.ledger.arrears(refused)
-			laggard.At, laggard.Culprits = refused[0].refusal.at, refused[0].refusal.culprits
+		for refusal, refused := range byRefusal {
+			laggard.Reason, laggard.Arrears = refusal.reason, s.ledger.arrears(refused)
+			laggard.At, laggard.Culprits = refusal.at, refusal.culprits
 			standing.Behind = append(standing.Behind, laggard)
 		}
 	}

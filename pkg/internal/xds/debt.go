@@ -107,7 +107,7 @@ func (s *stream) settleDebts() {
 	case !s.status.Registered:
 		s.debts = nil
 	case s.status.BuildError != "":
-		s.refuseDebts(s.debts, buildFailure+s.status.BuildError, nil)
+		s.refuseDebts(s.debts, buildFailure+s.status.BuildError, setback{})
 	case m.live:
 		for _, d := range s.debts {
 			s.pay(d)
@@ -116,7 +116,7 @@ func (s *stream) settleDebts() {
 	case m.settled:
 		s.settleAroundSetbacks()
 	case m.rejected && !slices.ContainsFunc(m.channels[:], func(c channel) bool { return c.inFlight != nil }):
-		s.refuseDebts(s.debts, s.status.RejectedType+": "+s.status.Rejection, nil)
+		s.refuseDebts(s.debts, s.status.RejectedType+": "+s.status.Rejection, setback{})
 	}
 }
 
@@ -149,8 +149,12 @@ func (s *stream) settleAroundSetbacks() {
 		if i < 0 {
 			i = len(m.setbacks) - 1
 		}
-		// A write that changes nothing, such as a rename, still asks for what was rejected.
-		if d.touches(undone) || !d.changed && slices.ContainsFunc(unpaid, d.sharesCause) {
+		isUnpaid := d.touches(undone)
+		if !isUnpaid && !d.changed {
+			i = slices.IndexFunc(bySetback, func(held []*debt) bool { return s.mayRepeat(d, held) })
+			isUnpaid = i >= 0
+		}
+		if isUnpaid {
 			unpaid, bySetback[i] = append(unpaid, d), append(bySetback[i], d)
 		} else {
 			s.pay(d)
@@ -160,15 +164,25 @@ func (s *stream) settleAroundSetbacks() {
 	setbacks := slices.Clone(m.setbacks)
 	for i, debts := range bySetback {
 		r := &setbacks[i]
-		if s.refuseDebts(debts, r.reason(), r.Culprits); len(debts) > 0 && !slices.Equal(r.Owed, causesOf(debts)) {
+		if s.refuseDebts(debts, r.reason(), *r); len(debts) > 0 && !slices.Equal(r.Owed, causesOf(debts)) {
 			r.Owed, r.Culprits = causesOf(debts), debts[0].refusal.culprits
 			m.setbacks, m.historyChanged = setbacks, true
 		}
 	}
 }
 
-func (d *debt) sharesCause(other *debt) bool {
-	return slices.ContainsFunc(d.causes, func(cause rest.Cause) bool { return slices.Contains(other.causes, cause) })
+// mayRepeat reports whether a write that changes nothing may ask for what is held
+// back: it is of one of those resources, or of a policy of the same type, such as a copy.
+func (s *stream) mayRepeat(d *debt, unpaid []*debt) bool {
+	types := s.server.config.Store.Snapshot().Types()
+	for _, held := range unpaid {
+		for _, cause := range d.causes {
+			if slices.ContainsFunc(held.causes, func(c rest.Cause) bool { return c == cause || c.Type == cause.Type && types.Get(c.Type).IsPolicy() }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // inheritDebts narrows what a new stream owes to what the proxy had rejected on an earlier one.
@@ -196,27 +210,34 @@ func causesOf(debts []*debt) []rest.Cause {
 	return distinct(causes)
 }
 
-// refuseDebts works out the culprits if none are given.
-func (s *stream) refuseDebts(debts []*debt, reason string, culprits []rest.Cause) {
-	if !slices.ContainsFunc(debts, func(d *debt) bool { return d.refusal == nil || d.refusal.reason != reason }) {
-		return
+// refuseDebts takes the setback behind the reason, or a zero one. It works out the culprits if that has none.
+func (s *stream) refuseDebts(debts []*debt, reason string, behind setback) {
+	// Over REST all rejections of a type have one reason.
+	isJudged := func(d *debt) bool {
+		return d.refusal != nil && d.refusal.reason == reason && (behind.Culprits == nil || slices.Equal(d.refusal.culprits, behind.Culprits))
 	}
-	verdict := &blame{reason: reason, at: time.Now(), culprits: culprits}
-	if earlier := debts[0].refusal; earlier != nil && earlier.reason == reason {
-		verdict = earlier
+	if !slices.ContainsFunc(debts, func(d *debt) bool { return !isJudged(d) }) {
+		return
 	}
 	for _, d := range debts {
 		s.server.ledger.trace(d)
-		d.refusal = verdict
+	}
+	verdict := &blame{reason: reason, at: time.Now(), culprits: behind.Culprits}
+	if isJudged(debts[0]) {
+		verdict = debts[0].refusal
 	}
 	if verdict.culprits == nil {
-		verdict.culprits = s.culprits(debts, reason)
+		verdict.culprits = s.culprits(debts, reason, behind.Suspects)
+	}
+	for _, d := range debts {
+		d.refusal = verdict
 	}
 }
 
-// culprits prefers the EnvoyConfigs whose resources the reason names. Else it
-// returns what the first change was made of, since the later ones only came on top.
-func (s *stream) culprits(debts []*debt, reason string) []rest.Cause {
+// culprits prefers the EnvoyConfigs whose resources the reason names, then the writes that changed a suspect
+// which it names, then those that changed any: a slow proxy gets several writes in one response.
+// Else it returns what the first change was made of, since the later ones only came on top.
+func (s *stream) culprits(debts []*debt, reason string, suspects []edition) []rest.Cause {
 	words := strings.FieldsFunc(reason, func(r rune) bool { return strings.ContainsRune(" \n\t,'\"", r) })
 	isNamed := func(name string) bool { return slices.Contains(words, name) || slices.Contains(words, name+":") }
 	var named []rest.Cause
@@ -232,7 +253,18 @@ func (s *stream) culprits(debts []*debt, reason string) []rest.Cause {
 	if named != nil {
 		return named
 	}
+	all := referencesOf(suspects)
+	for _, refs := range [][]envoy.Reference{slices.DeleteFunc(slices.Clone(all), func(ref envoy.Reference) bool { return !isNamed(ref.Name) }), all} {
+		if authors := slices.DeleteFunc(slices.Clone(debts), func(d *debt) bool { return !d.touches(refs) || d.isCleared() }); len(authors) > 0 {
+			return causesOf(authors)
+		}
+	}
 	return debts[max(slices.IndexFunc(debts, func(d *debt) bool { return d.changed }), 0)].causes
+}
+
+// isCleared reports whether a debt was held back by a rejection that was traced to others.
+func (d *debt) isCleared() bool {
+	return d.refusal != nil && d.refusal.culprits != nil && !slices.ContainsFunc(d.causes, func(c rest.Cause) bool { return slices.Contains(d.refusal.culprits, c) })
 }
 
 func definesAny(config plain.EnvoyConfig, isNamed func(string) bool) bool {
@@ -253,9 +285,11 @@ func (s *stream) awaitsVerdict() bool {
 
 func (r setback) reason() string { return r.Type.String() + ": " + r.Text }
 
-func (r setback) references() []envoy.Reference {
-	refs := make([]envoy.Reference, len(r.Change))
-	for i, e := range r.Change {
+func (r setback) references() []envoy.Reference { return referencesOf(r.Change) }
+
+func referencesOf(editions []edition) []envoy.Reference {
+	refs := make([]envoy.Reference, len(editions))
+	for i, e := range editions {
 		refs[i] = e.Reference
 	}
 	return refs
