@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/masked"
 )
 
 const (
@@ -43,7 +44,7 @@ func (z *zone) AdminOutput(ctx context.Context, query mux.AdminQuery) ([]byte, e
 	if err != nil {
 		return nil, fmt.Errorf("the admin port of %s: %w (on another machine it must listen on more than loopback: see --admin-address)", query.Proxy, err)
 	}
-	return output, nil
+	return masked.Keys(output), nil
 }
 
 func fetch(ctx context.Context, page *url.URL) ([]byte, error) {

@@ -52,3 +52,10 @@ var _ = Describe("Diff", func() {
 		Entry("moved into a Secret", external("inlineString: hunter1"), external("secret: key"), "inlineString: '***'"),
 	)
 })
+
+var _ = DescribeTable("Keys", func(text, wanted string) { Expect(string(masked.Keys([]byte(text)))).To(Equal(wanted)) },
+	Entry("leaves what is around a key", "a -----BEGIN CERTIFICATE-----\nQQ==\n-----END CERTIFICATE-----\n-----BEGIN EC PRIVATE KEY-----\nQg==\n-----END EC PRIVATE KEY----- z",
+		"a -----BEGIN CERTIFICATE-----\nQQ==\n-----END CERTIFICATE-----\n[a PRIVATE KEY, redacted] z"),
+	Entry("takes one with headers", `-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4\nQg==\n-----END RSA PRIVATE KEY-----`, "[a PRIVATE KEY, redacted]"),
+	Entry("keeps JSON whole around one that is cut short", `{"a": "-----BEGIN PRIVATE KEY-----\nQg\"", "b": "c"}`, `{"a": "[a PRIVATE KEY, redacted]\"", "b": "c"}`),
+)

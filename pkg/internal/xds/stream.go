@@ -135,7 +135,7 @@ func (s *stream) take(request message) error {
 		return nil
 	}
 	if request.nack != nil {
-		request.nack = new(fmt.Sprintf("%.*s", maxNackLength, *request.nack))
+		request.nack = new(showable(*request.nack))
 	}
 	if s.machine.receive(request.input, time.Now()) {
 		s.server.metrics.verdict(request.typ, request.nack == nil)
