@@ -70,7 +70,7 @@ var _ = Describe("sync between a global and two zones", Ordered, func() {
 		Expect(global.Kdsctl("zone", "list").OK()).To(MatchRegexp(`\neast +synced +\S+ +0 +1 .*\nwest +synced +\S+ +0 +0 `))
 		Expect(global.Kdsctl("proxy", "list").OK()).To(MatchRegexp(`default +web-1 +east +offline`))
 		bed.Envoy(east, "web-1", "delta")
-		Eventually(global.Proxy("web-1")).Should(And(HaveField("State", rest.Online), HaveField("Envoy", HavePrefix("1."))))
+		Eventually(global.Proxy("web-1")).Should(And(HaveField("State", rest.Synced), HaveField("Envoy", HavePrefix("1."))))
 	})
 
 	It("carries deletions both ways", func() {

@@ -3,6 +3,7 @@ package inspect_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -26,9 +27,13 @@ func caller(name, labels string) string {
 		name, labels, bed.Port(), bed.Port(), bed.Port())
 }
 
+func addCluster(name, fields string) string {
+	return fmt.Sprintf(`{type: MeshProxyPatch, mesh: shop, name: %s, spec: {targetRef: {kind: Dataplane, labels: {app: web}},
+		default: {appendModifications: [{cluster: {operation: Add, value: %q}}]}}}`, name, "{name: "+name+", connect_timeout: 1s, "+fields+"}")
+}
+
 // rejectedCluster passes Envoy's proto rules, and Envoy rejects it all the same.
-const rejectedCluster = `{type: MeshProxyPatch, mesh: shop, name: broken, spec: {targetRef: {kind: Dataplane, labels: {app: web}},
-	default: {appendModifications: [{cluster: {operation: Add, value: "{name: broken, type: EDS, connect_timeout: 1s}"}}]}}}`
+func rejectedCluster(name string) string { return addCluster(name, "type: EDS") }
 
 func ends(code int, pattern string) types.GomegaMatcher {
 	return And(HaveField("Stdout", MatchRegexp(pattern)), HaveField("Code", code))
@@ -37,6 +42,7 @@ func ends(code int, pattern string) types.GomegaMatcher {
 var _ = Describe("a global with proxies on ADS, REST and files", Ordered, ContinueOnFailure, func() {
 	var global, east *testbed.ControlPlane
 	var web *testbed.Envoy
+	var files *testbed.Process
 	callers := []string{"web", "polls", "files"}
 	kdsctl := func(args ...string) testbed.Result { return global.Kdsctl(append(args, "-m", "shop")...) }
 	checking := func(args ...string) func() testbed.Result {
@@ -53,7 +59,7 @@ var _ = Describe("a global with proxies on ADS, REST and files", Ordered, Contin
 		east.Apply(caller("web", "app: web, k8s.kuma.io/namespace: front"), caller("polls", "app: web"),
 			fmt.Sprintf(`{type: Dataplane, mesh: shop, name: backend, networking: {address: 127.0.0.1,
 				inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http}}]}}`, bed.Port(), bed.Port()))
-		files := bed.Start("kdsctl", nil, "--api", east.URL, "proxy", "run", "--transport", "file", "--drain-time", "1s", "-f", testbed.File("files.yaml", caller("files", "app: web")))
+		files = bed.Start("kdsctl", nil, "--api", east.URL, "proxy", "run", "--transport", "file", "--drain-time", "1s", "-f", testbed.File("files.yaml", caller("files", "app: web")))
 		web = bed.Envoy(east, "web", "delta")
 		bed.Envoy(east, "polls", "rest")
 		Eventually(files.Log).Should(ContainSubstring("the proxy is ready"))
@@ -70,7 +76,7 @@ var _ = Describe("a global with proxies on ADS, REST and files", Ordered, Contin
 		for verb, wanted := range map[string]string{"config": "dynamic_listeners", "stats": "cds.update_success", "clusters": "backend"} {
 			Expect(kdsctl("proxy", verb, "web").OK()).To(ContainSubstring(wanted))
 		}
-		Expect(global.Proxy("web")()).To(HaveField("Zone", "east"))
+		Eventually(global.Proxy("web")).Should(And(HaveField("Zone", "east"), HaveField("State", rest.Synced)))
 	})
 
 	It("says which zones and proxies a change would alter", func() {
@@ -117,7 +123,7 @@ var _ = Describe("a global with proxies on ADS, REST and files", Ordered, Contin
 
 	It("tells a rejection on each transport, and blames no other policy for it", func() {
 		east.Settle(global)
-		global.Apply(rejectedCluster)
+		global.Apply(rejectedCluster("broken"))
 		DeferCleanup(remove, global, api.MeshProxyPatchType, "broken")
 		for _, name := range callers {
 			Eventually(checking("meshproxypatch", "broken", "--proxy", name)).Should(And(HaveField("Stderr", "rejected\n"),
@@ -125,6 +131,53 @@ var _ = Describe("a global with proxies on ADS, REST and files", Ordered, Contin
 		}
 		Eventually(checking("meshtimeout", "web", "--proxy", "web")).Should(ends(0, "is in the dynamic part"))
 		Expect(kdsctl("proxy", "show", "web").OK()).To(MatchRegexp(`CDS +rejected .* broken\n`))
+
+		By("not passing a copy, which changes nothing more")
+		Expect(kdsctl("apply", "--wait", "-f", testbed.File("copy.yaml", strings.Replace(rejectedCluster("broken"), "broken", "copy", 1)))).To(ends(1, "rejected meshproxypatch/broken"))
+		remove(global, api.MeshProxyPatchType, "copy")
+
+		By("keeping a second rejection apart, although REST gives both one reason")
+		global.Apply(rejectedCluster("second"))
+		DeferCleanup(remove, global, api.MeshProxyPatchType, "second")
+		Eventually(checking("meshproxypatch", "second", "--proxy", "polls")).Should(ends(1, `next: .*rollout undo meshproxypatch second`))
+		Eventually(func() map[rest.State]int { return global.Link("east").Behind }).Should(Equal(map[rest.State]int{rest.Rejected: len(callers)}))
+	})
+
+	It("blames the one of several writes that a slow proxy rejects", func() {
+		east.Settle(global)
+		web.Signal(syscall.SIGSTOP)
+		DeferCleanup(web.Signal, syscall.SIGCONT)
+		for _, document := range []string{addCluster("first", "type: STATIC"), addCluster("before", "type: STATIC"), rejectedCluster("broken"), addCluster("after", "type: STATIC")} {
+			name := testbed.Parse(document)[0].Name
+			global.Apply(document)
+			DeferCleanup(remove, global, api.MeshProxyPatchType, name)
+			Eventually(func() string { return kdsctl("status", "meshproxypatch", name).Stdout }).Should(ContainSubstring("web pending"))
+		}
+		web.Signal(syscall.SIGCONT)
+		Eventually(checking("meshproxypatch", "before", "--proxy", "web")).Should(ends(1, `the cause is meshproxypatch/broken\n`))
+	})
+
+	It("shows no key that Envoy quotes from a field where it expects none", func() {
+		const content = "MIGHAgEAMBMGByqGSM49"
+		east.Settle(global)
+		global.Apply(addCluster("quoted", `type: STATIC, transport_socket: {name: tls, typed_config: {"@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext,
+			common_tls_context: {validation_context: {trusted_ca: {filename: "-----BEGIN PRIVATE KEY----- `+content+` -----END PRIVATE KEY-----"}}}}}`))
+		DeferCleanup(remove, global, api.MeshProxyPatchType, "quoted")
+		Eventually(global.Proxy("web")).Should(HaveField("Rejection", And(ContainSubstring("redacted"), Not(ContainSubstring(content)))))
+		Expect(east.Log()).NotTo(ContainSubstring(content))
+		global.Apply(addCluster("quoted", `type: STATIC, metadata: {filter_metadata: {mine: {pem: "-----BEGIN PRIVATE KEY----- `+content+` -----END PRIVATE KEY-----"}}}`))
+		Eventually(checking("meshproxypatch", "quoted", "--proxy", "web")).Should(ends(0, "is in the dynamic part.*CDS quoted"))
+		Expect(kdsctl("proxy", "config", "web").OK()).To(And(ContainSubstring(`"pem": "[a PRIVATE KEY, redacted]"`), Not(ContainSubstring(content))))
+	})
+
+	It("sees from Envoy's own counters that nothing arrives", func() {
+		east.Settle(global)
+		files.Signal(syscall.SIGSTOP) // its Envoy runs on
+		DeferCleanup(files.Signal, syscall.SIGCONT)
+		global.Apply(timeout("web", "", "web", "8s"))
+		Eventually(global.Proxy("files")).Should(HaveField("State", rest.Pending))
+		Eventually(checking("meshtimeout", "web", "--proxy", "files")).Should(And(HaveField("Stderr", "not arriving\n"),
+			ends(1, `FAIL +files has not acknowledged it: update_success stayed at [1-9].*CDS version \w+`)))
 	})
 
 	It("tells a frozen proxy and an offline zone as not arriving", func() {

@@ -94,7 +94,7 @@ var _ = Describe("A zone", func() {
 		east.Apply(fmt.Sprintf(`{type: Dataplane, name: web, networking: {address: 127.0.0.1, inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: web}}]}}`,
 			bed.Port(), testbed.StartBackend("web").Port))
 		bed.Envoy(east, "web", "delta")
-		Eventually(global.Proxy("web")).Should(HaveField("State", rest.Online))
+		Eventually(global.Proxy("web")).Should(HaveField("State", rest.Synced))
 		key := global.List(api.DataplaneType)[0].Key
 		for output, text := range map[string]string{"xds": "ListenersConfigDump", "stats": "server.live: 1", "clusters": "::cx_total::"} {
 			Eventually(global.Client.ProxyOutput).WithArguments(ctx, key, output).Should(ContainSubstring(text))

@@ -14,26 +14,43 @@ func countBehind(link *rest.Link, status mux.Status) {
 	if !status.Connected {
 		return
 	}
-	for _, e := range status.Watermark.Exceptions {
-		if _, isProxy := api.ProxyKindOf(e.Type); !isProxy {
+	counted := map[api.Key]bool{}
+	for _, e := range status.Watermark.Exceptions { // worst first, and one for each of a proxy's rejections
+		if _, isProxy := api.ProxyKindOf(e.Type); !isProxy || counted[e.Key] {
 			continue
 		}
+		counted[e.Key] = e.Name != ""
 		if link.Behind == nil {
 			link.Behind = map[rest.State]int{}
 		}
-		link.Behind[e.State]++
+		link.Behind[e.State] += max(e.Count, 1)
 		if e.State == rest.Rejected && link.Rejecting == nil {
 			link.Rejecting = &rest.Laggard{Zone: link.Zone, Type: e.Type, Mesh: e.Mesh, Name: e.Name, State: e.State, Reason: e.Reason}
 		}
 	}
 }
 
-// markRejecting gives a proxy the rejection that its zone reports, if any.
-func (g *global) markRejecting(proxy *rest.Proxy) {
+// markProgress gives a proxy the state that its zone reports. It stays online where the report does not tell.
+func (g *global) markProgress(proxy *rest.Proxy) {
 	status, _ := g.links.Zone(proxy.Zone)
-	for _, e := range status.Watermark.Exceptions {
-		if status.Connected && e.State == rest.Rejected && e.Type == proxy.Type && e.Mesh == proxy.Mesh && e.Name == proxy.Name {
-			proxy.State, proxy.Rejection = rest.Rejected, e.Reason
+	if !status.Connected {
+		return
+	}
+	watermark := status.Watermark
+	isSynced := status.Synced && watermark.Through > 0 && watermark.Through >= status.Acknowledged && watermark.Omitted == 0
+	for _, e := range watermark.Exceptions { // worst first
+		switch {
+		case e.Type != proxy.Type || e.Mesh != proxy.Mesh:
+		case e.Name == proxy.Name:
+			if proxy.State = e.State; e.State == rest.Rejected {
+				proxy.Rejection = e.Reason
+			}
+			return
+		case e.Count > 0:
+			isSynced = false
 		}
+	}
+	if isSynced && proxy.State == rest.Online {
+		proxy.State = rest.Synced
 	}
 }

@@ -120,7 +120,7 @@ func (g *global) Proxies(mesh string) []rest.Proxy {
 		if !g.isConnected(proxy.Zone) {
 			proxy.State, proxy.Since = rest.Unknown, g.offlineSince(proxy.Zone)
 		}
-		g.markRejecting(&proxy)
+		g.markProgress(&proxy)
 		proxies = append(proxies, proxy)
 	}
 	return proxies
