@@ -62,6 +62,25 @@ var _ = Describe("a wait", Ordered, func() {
 		east.web.Signal(syscall.SIGCONT)
 		Expect(global.Kdsctl("wait", "meshtimeout", "own")).To(exit(0))
 		Expect(east.web.Page("/config_dump?resource=dynamic_active_clusters")).To(ContainSubstring(`"connect_timeout": "7s"`))
+
+		By("following its deletion under the name that it was written with")
+		east.web.Signal(syscall.SIGSTOP)
+		east.Kdsctl("delete", "meshtimeout", "own").OK()
+		Eventually(global.Names(api.MeshTimeoutType)).ShouldNot(ContainElement("own"))
+		Eventually(status("meshtimeout", "own")).Should(exit(3, `web pending`))
+		east.web.Signal(syscall.SIGCONT)
+		Expect(global.Kdsctl("wait", "meshtimeout", "own")).To(exit(0))
+	})
+
+	It("lasts until a zone is rid of what is written again for another", func() {
+		const again = `{type: MeshTimeout, name: again, labels: {%s}, spec: {to: [{targetRef: {kind: MeshService, name: api}, default: {idleTimeout: 7s}}]}}`
+		Expect(applyAndWait(global, fmt.Sprintf(again, ""))).To(exit(0))
+		west.web.Signal(syscall.SIGSTOP)
+		global.Kdsctl("delete", "meshtimeout", "again").OK()
+		global.Apply(fmt.Sprintf(again, `to-zone.kds/east: "true"`))
+		Eventually(status("meshtimeout", "again")).Should(exit(3, `west +pending`, `web pending`))
+		west.web.Signal(syscall.SIGCONT)
+		Expect(global.Kdsctl("delete", "meshtimeout", "again", "--wait")).To(exit(0))
 	})
 
 	It("says in a zone that it does not follow what the zone shares, and how to", func() {

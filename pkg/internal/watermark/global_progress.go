@@ -253,7 +253,7 @@ func (j *inquiry) split(zone *link) (sent, own []item) {
 		case r.Source.Peer == zone.Name:
 			own = append(own, r)
 		case !reconcile.IsMeantForZone(j.state, zone.Name, r.Resource):
-		case !r.isDeleted && r.Created.Equal(r.Modified) && reconcile.WithheldBecause(j.state, peer, r.Resource) != "":
+		case r.isNew && reconcile.WithheldBecause(j.state, peer, r.Resource) != "":
 		default:
 			sent = append(sent, r)
 		}

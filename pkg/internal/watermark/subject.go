@@ -50,6 +50,8 @@ type subject struct {
 type item struct {
 	*api.Resource
 	isDeleted bool
+	// isNew is set if no zone can have held an earlier version.
+	isNew bool
 	// written is the revision in which a user, or else the process, last wrote it.
 	written api.Revision
 }
@@ -79,7 +81,7 @@ func resolve(state store.Snapshot, here string, revision api.Revision, keys []ap
 		return nil, notFound("there is no revision %d: the newest here is %d", revision, head)
 	}
 	s := newSubject(revision)
-	if s.keys = keys; len(keys) == 0 {
+	if s.keys = withDeletedCopies(state, keys); len(keys) == 0 {
 		s.revision = cmp.Or(revision, state.Cursor().Revision)
 		for entry := range history.Written(state, revision) {
 			s.keys = append(s.keys, entry.Key)
@@ -128,6 +130,27 @@ func (s *subject) add(found item, here string) {
 	s.isEverything = s.isEverything || found.Type == api.ZoneType
 }
 
+// withDeletedCopies replaces a key that is not known by those of the deleted copies that were written under its name.
+func withDeletedCopies(state store.Snapshot, keys []api.Key) (stored []api.Key) {
+	for _, key := range keys {
+		if _, hasHistory := history.Latest(state, key); hasHistory || state.Get(key) != nil {
+			stored = append(stored, key)
+			continue
+		}
+		before := len(stored)
+		changes, _ := state.Changes(0)
+		for change := range changes {
+			if r := change.Resource; change.Deleted && r.Type == key.Type && r.Mesh == key.Mesh && slices.Contains([]string{r.Name, r.WrittenName(), r.DisplayName()}, key.Name) {
+				stored = append(stored, r.Key)
+			}
+		}
+		if len(stored) == before {
+			return append(stored, key) // the query fails at this one
+		}
+	}
+	return stored
+}
+
 func find(state store.Snapshot, key api.Key) (item, bool) {
 	latest, hasHistory := history.Latest(state, key)
 	if r := state.Get(key); r != nil {
@@ -135,7 +158,12 @@ func find(state store.Snapshot, key api.Key) (item, bool) {
 		if !hasHistory || latest.Outcome == history.Deleted || r.Source.Peer != "" && r.Version > latest.Revision {
 			latest.Revision = r.Version
 		}
-		return item{Resource: r, written: latest.Revision}, true
+		isNew := r.Created.Equal(r.Modified)
+		for range history.Of(state, key, latest.Revision) {
+			isNew = false // it was deleted and written again
+			break
+		}
+		return item{Resource: r, isNew: isNew, written: latest.Revision}, true
 	}
 	tombstones, _ := state.Changes(max(latest.Revision, 1) - 1)
 	for change := range tombstones {
