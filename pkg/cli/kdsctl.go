@@ -77,6 +77,9 @@ type action func(ctx context.Context, cmd *cobra.Command, server *client.Client,
 // online runs an action with a client, within the timeout.
 func (c *ctl) online(run action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if c.timeout <= 0 {
+			return errors.New("--timeout must be more than 0; `kdsctl status` answers without waiting")
+		}
 		server, err := c.connect()
 		if err != nil {
 			return err

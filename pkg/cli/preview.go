@@ -61,6 +61,9 @@ func preview(ctx context.Context, cmd *cobra.Command, ask previewer, reader *man
 }
 
 func dryRun(ctx context.Context, cmd *cobra.Command, out *choice, server *client.Client, reader *manifest.Reader, options client.ApplyOptions) error {
+	if waits, _ := cmd.Flags().GetBool("wait"); waits {
+		return errors.New("a dry run writes nothing, so there is nothing to --wait for")
+	}
 	answer, err := preview(ctx, cmd, server.Preview, reader, options)
 	if err != nil {
 		return err

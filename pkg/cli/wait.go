@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -86,6 +87,8 @@ func follow(ctx context.Context, cmd *cobra.Command, server *client.Client, quer
 	display := newProgressDisplay(cmd)
 	progress, err := server.Wait(ctx, query, display.update)
 	switch display.erase(); {
+	case errors.Is(err, context.Canceled):
+		return progress, errors.New("the wait was interrupted; the change goes on")
 	case !errors.Is(err, context.DeadlineExceeded):
 		return progress, err
 	case display.lost != nil:
@@ -132,7 +135,8 @@ func (c *ctl) subjectKey(ctx context.Context, cmd *cobra.Command, server *client
 		return nil, nil
 	}
 	found, byName, err := c.find(ctx, cmd, server, s, args)
-	if _, isMissing := errors.AsType[*rejectionError](err); isMissing && byName {
+	// Where a secret is, is none itself.
+	if _, isMissing := errors.AsType[*rejectionError](err); byName && (isMissing || client.HasStatus(err, http.StatusForbidden)) {
 		typeName, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 		return []api.Key{{Type: c.types.Find(typeName).Type, Mesh: s.mesh, Name: name}}, nil
 	}
