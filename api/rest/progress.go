@@ -51,6 +51,8 @@ type Progress struct {
 	Final bool `json:"final"`
 	// SupersededBy is the first later revision that wrote one of the resources.
 	SupersededBy api.Revision `json:"supersededBy,omitempty"`
+	// Rollout is one under way that has some of the resources.
+	Rollout api.Revision `json:"rollout,omitempty"`
 	// Shared are those of the resources that a zone passes on to others. Only the global knows where they are there.
 	Shared []api.Key `json:"shared,omitempty"`
 	// Zones are worst first.

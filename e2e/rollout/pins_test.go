@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -84,10 +85,13 @@ var _ = Describe("a pin", Ordered, func() {
 
 	It("holds against later edits, halts their rollout, and gives way to the newest on release", func() {
 		Expect(with(global, "apply --wait", stamp("next"))).To(testbed.Exit(1, "pinned in zone one"))
+		neverLive := fmt.Sprint(global.Revision())
 		of(global, "wait --zone two").OK()
 		Expect(editions()).To(Equal("good next"))
 		with(global, "apply --rollout undoing", stamp("fixed")).OK()
 		Expect(global.Kdsctl("rollout", "status", "--wait")).To(testbed.Exit(1, "halted", `one \(pinned\)`))
+
+		Expect(of(global, "status --revision "+neverLive)).To(testbed.Exit(1, `one +superseded`))
 
 		of(east.ControlPlane, "pin release").OK()
 		Eventually(zonesWithPins).Should(BeZero())
@@ -154,6 +158,7 @@ var _ = Describe("a pin", Ordered, func() {
 		edition := func() string { return editionsOf([]*site{plain}) }
 		with(plain.ControlPlane, "pin override --wait", stamp("local")).OK()
 		global.Apply(stamp("newer"))
+		plain.Settle(global)
 		global.Kill()
 		global.Restart()
 		plain.Settle(global)

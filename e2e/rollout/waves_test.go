@@ -104,6 +104,7 @@ var _ = Describe("a staged rollout", Ordered, func() {
 	It("halts if it is not to roll back, and takes a correction through all waves", func() {
 		Expect(await(stage("halting", rejected, stamp("c")))).To(HaveField("State", rest.RolloutHalted))
 		Expect(global.Metric("kds_rollouts_halted")).To(Equal(1.0))
+		Expect(global.Kdsctl("wait", "meshproxypatch", "patch", "-m", "shop")).To(testbed.Exit(1, `rejected by one/web. It is staged: kdsctl rollout status`, `two +held`))
 		Expect(editions()).To(Equal("a a a"))
 		Expect(await(stage("", mended))).To(HaveField("State", rest.RolloutCompleted))
 		Eventually(editions).Should(Equal("c c c"))

@@ -205,6 +205,10 @@ func undoHint(progress rest.Progress) string {
 			}
 		}
 	}
+	// Its plan may be rolling it back already, and an undo of that would bring it again.
+	if progress.Rollout != 0 {
+		return fmt.Sprintf(". It is staged: kdsctl rollout status --revision %d", progress.Rollout)
+	}
 	if len(progress.Resources) == 1 {
 		return ". To go back: kdsctl rollout undo " + asArguments(progress.Resources[0])
 	}

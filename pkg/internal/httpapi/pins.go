@@ -3,11 +3,9 @@ package httpapi
 import (
 	"context"
 	"net/http"
-	"strings"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
-	"github.com/kds-mesh/kds/pkg/internal/masked"
 	"github.com/kds-mesh/kds/pkg/internal/pin"
 )
 
@@ -85,23 +83,12 @@ func (s *server) pin(ctx context.Context, in PinInput, act func(pin.Request) (pi
 	}
 	answer := rest.Pinning{Applied: rest.Applied{Revision: outcome.Revision}}
 	for _, result := range outcome.Results {
-		shown := rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
-		for _, warning := range result.Warnings {
-			shown.Warnings = append(shown.Warnings, rest.Violation{Field: warning.Field, Reason: warning.Reason})
-		}
+		shown := resultOf(result)
 		if !in.DryRun {
 			shown.Warnings = s.withUnresolved(result.Key, shown.Warnings)
 		}
 		answer.Results = append(answer.Results, shown)
 	}
-	var diff strings.Builder
-	for _, edit := range outcome.Edits {
-		text, err := masked.Diff(s.types, edit.Before, edit.After)
-		if err != nil {
-			return nil, err
-		}
-		diff.WriteString(text)
-	}
-	answer.Diff = diff.String()
-	return &body[rest.Pinning]{answer}, nil
+	answer.Diff, err = s.diffOfAll(outcome.Edits)
+	return &body[rest.Pinning]{answer}, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/masked"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 )
@@ -61,24 +62,32 @@ func (s *server) preview(ctx context.Context, in *previewInput) (*body[rest.Prev
 	source := s.source()
 	preview := rest.Preview{Revision: source.State.Cursor().Revision, Plan: rehearsal.Plan}
 	for _, result := range rehearsal.Results {
-		shown := rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
-		for _, warning := range result.Warnings {
-			shown.Warnings = append(shown.Warnings, rest.Violation{Field: warning.Field, Reason: warning.Reason})
-		}
-		preview.Results = append(preview.Results, shown)
+		preview.Results = append(preview.Results, resultOf(result))
 	}
 	if !in.Diff {
 		preview.Zones, err = source.Preview(ctx, rehearsal.Edits)
 		return &body[rest.Preview]{preview}, err
 	}
+	preview.Diff, err = s.diffOfAll(rehearsal.Edits)
+	return &body[rest.Preview]{preview}, err
+}
+
+func resultOf(result writes.Result) rest.Result {
+	shown := rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
+	for _, warning := range result.Warnings {
+		shown.Warnings = append(shown.Warnings, rest.Violation{Field: warning.Field, Reason: warning.Reason})
+	}
+	return shown
+}
+
+func (s *server) diffOfAll(edits []history.Edit) (string, error) {
 	var diff strings.Builder
-	for _, edit := range rehearsal.Edits {
+	for _, edit := range edits {
 		text, err := masked.Diff(s.types, edit.Before, edit.After)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		diff.WriteString(text)
 	}
-	preview.Diff = diff.String()
-	return &body[rest.Preview]{preview}, nil
+	return diff.String(), nil
 }

@@ -22,6 +22,7 @@ const (
 	// The global's version is apart from its pin, so that a list decodes none.
 	latestPrefix = "pin/latest/"
 	lastRelease  = "pin/last-release"
+	lastSetAside = "pin/last-set-aside"
 )
 
 // pin is what the store keeps of one.
@@ -65,9 +66,19 @@ func StoredKey(state store.Reader, key api.Key) api.Key {
 }
 
 // LastRelease returns the zone's revision that last released a pin, or 0.
-func LastRelease(state store.Reader) api.Revision {
-	revision, _ := strconv.ParseUint(string(state.Record(lastRelease)), 10, 64) // absent is 0
+func LastRelease(state store.Reader) api.Revision { return marked(state, lastRelease) }
+
+// LastSetAside returns the zone's revision in which the global last wrote or deleted a pinned resource, or 0.
+func LastSetAside(state store.Reader) api.Revision { return marked(state, lastSetAside) }
+
+func marked(state store.Reader, name string) api.Revision {
+	revision, _ := strconv.ParseUint(string(state.Record(name)), 10, 64) // absent is 0
 	return api.Revision(revision)
+}
+
+func mark(tx store.Tx, name string) {
+	tx.SetRecord(name, strconv.AppendUint(nil, uint64(tx.Revision()), 10))
+	tx.Advance()
 }
 
 // covers goes by the author's name too, which stays when a global gains or loses the hash suffix.
@@ -110,8 +121,7 @@ func (p *pin) save(tx store.Tx, latest *api.Resource) (err error) {
 func (p *pin) remove(tx store.Tx) {
 	tx.SetRecord(pinPrefix+history.Path(p.Key), nil)
 	tx.SetRecord(latestPrefix+history.Path(p.Key), nil)
-	tx.SetRecord(lastRelease, strconv.AppendUint(nil, uint64(tx.Revision()), 10))
-	tx.Advance()
+	mark(tx, lastRelease)
 }
 
 // outcomeOf says what it is to go from one version to another. Either may be nil.

@@ -123,7 +123,7 @@ func (t *syncedTx) Copy(peer string, typ api.Type, wireName string) *api.Resourc
 func (t *syncedTx) Put(r *api.Resource) (outcome store.Outcome, err error) {
 	before := t.Get(r.Key)
 	if p := t.view.first(func(p *pin) bool { return p.covers(r) }); p != nil {
-		outcome, err = outcomeOf(before, r), p.save(t.Tx, r)
+		outcome, err = outcomeOf(before, r), t.setAside(p, r)
 	} else {
 		outcome, err = t.Tx.Put(r)
 	}
@@ -134,6 +134,11 @@ func (t *syncedTx) Put(r *api.Resource) (outcome store.Outcome, err error) {
 	return outcome, nil
 }
 
+func (t *syncedTx) setAside(p *pin, latest *api.Resource) error {
+	mark(t.Tx, lastSetAside)
+	return p.save(t.Tx, latest)
+}
+
 func (t *syncedTx) Delete(key api.Key) bool {
 	before := t.Get(key)
 	if before == nil {
@@ -141,7 +146,7 @@ func (t *syncedTx) Delete(key api.Key) bool {
 	}
 	if p := t.view.pinAt(key); p == nil {
 		t.Tx.Delete(key)
-	} else if err := p.save(t.Tx, nil); err != nil {
+	} else if err := t.setAside(p, nil); err != nil {
 		t.err = err
 	}
 	t.hasDeleted = keepDeleted(t.Tx, before) || t.hasDeleted

@@ -139,7 +139,8 @@ func (f *fleet) inquire(s *subject, skipOffline bool) *inquiry {
 		revisions = nil
 	}
 	for _, r := range s.items {
-		revisions = append(revisions, cmp.Or(rollout.Holding(f.state, r.Key), r.written))
+		holding := rollout.Holding(f.state, r.Key)
+		revisions, s.rollout = append(revisions, cmp.Or(holding, r.written)), max(s.rollout, holding)
 	}
 	slices.Sort(revisions)
 	for _, revision := range slices.Compact(revisions) {

@@ -44,6 +44,8 @@ type subject struct {
 	derived map[api.Type]bool
 	// shared are the items that a zone has written, and that the global passes on to other zones.
 	shared []api.Key
+	// rollout is one under way that has some of the items.
+	rollout api.Revision
 }
 
 // item is one resource of a subject. Of a deleted one only the key, and perhaps the labels, are left.

@@ -28,7 +28,7 @@ type arrival struct {
 	global, own api.Revision
 	// quiet is the global's last revision before the next that concerned the zone, as far as that is known.
 	quiet api.Revision
-	// after is the global's revision before it. First is the zone's revision that stored it, and 0 for a first answer, which is not counted.
+	// after is the global's revision before it. First is the zone's revision that stored it, and 0 for one that is not counted, such as a first answer.
 	after, first api.Revision
 	// told is the last tally of it that was reported.
 	told mux.Tally
@@ -122,7 +122,10 @@ func (t *tracker) arrive(ctx context.Context, batch mux.Stored) {
 	latest := arrival{global: batch.Through, own: own, quiet: batch.Through, after: batch.After}
 	if last := len(t.arrived) - 1; last >= 0 {
 		t.arrived[last].quiet = max(t.arrived[last].quiet, batch.After)
-		latest.first = firstSynced(state, t.read, t.arrived[last].first)
+		// A tally would say that the batch was live.
+		if pin.LastSetAside(state) <= t.read {
+			latest.first = firstSynced(state, t.read, t.arrived[last].first)
+		}
 	}
 	t.arrived, t.read = append(t.arrived[max(len(t.arrived)-maxArrivals+1, 0):], latest), state.Cursor().Revision
 	t.open = min(t.open+1, len(t.arrived))

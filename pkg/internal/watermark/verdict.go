@@ -114,7 +114,7 @@ func sumUp(s *subject, query rest.ProgressQuery, verdicts []verdict) (rest.Progr
 	slices.SortFunc(verdicts, func(a, b verdict) int {
 		return cmp.Or(severity(b.State)-severity(a.State), cmp.Compare(a.Zone, b.Zone))
 	})
-	p := rest.Progress{Revision: s.revision, Stored: s.stored, Resources: s.keys, State: rest.Unaffected, SupersededBy: s.supersededBy, Shared: s.shared, Zones: []rest.ZoneProgress{}}
+	p := rest.Progress{Revision: s.revision, Stored: s.stored, Resources: s.keys, State: rest.Unaffected, SupersededBy: s.supersededBy, Rollout: s.rollout, Shared: s.shared, Zones: []rest.ZoneProgress{}}
 	var isStuck, isMoving bool
 	judged := 0
 	for _, v := range verdicts {

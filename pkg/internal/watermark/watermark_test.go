@@ -21,8 +21,10 @@ import (
 	"github.com/kds-mesh/kds/internal/broadcast"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/fixture"
+	"github.com/kds-mesh/kds/pkg/internal/pin"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/pkg/internal/watermark"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/pkg/internal/xds"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -150,8 +152,8 @@ var _ = Describe("the watermark", func() {
 		connect = func() {
 			disconnect = background(mux.NewClient(mux.ClientConfig{
 				Config: mux.Config{
-					Store: down, Generator: reconcile.NewSnapshotGenerator(down, func(store.Reader, reconcile.Peer, *api.Resource) bool { return false }, nil),
-					Callback: reconcile.ZoneSyncCallback(down), Logger: log,
+					Store: pin.Synced(down), Generator: reconcile.NewSnapshotGenerator(down, func(store.Reader, reconcile.Peer, *api.Resource) bool { return false }, nil),
+					Callback: reconcile.ZoneSyncCallback(pin.Synced(down)), Logger: log,
 				},
 				Zone: "east", Track: east.Track,
 				Dial: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
@@ -262,6 +264,32 @@ var _ = Describe("the watermark", func() {
 			fleet.stand(head(east.Store), rejecting)
 			write(secret("bad", "mended: maybe"))
 			Consistently(progressOf("bad", false)).Should(HaveField("State", rest.Pending))
+		})
+
+		It("is not live while it is pinned, nor after the release until the proxies have it", func(ctx SpecContext) {
+			timeout := fixture.Parse("{type: MeshTimeout, name: slow, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 1s}}]}}")[0]
+			request := pin.Request{Writer: &writes.Writer{Store: east.Store, Zone: "east"}}
+			connect()
+			write(timeout)
+			revision := write(secret("a", ""))
+			Expect(request.Absent(ctx, timeout.Key)).Error().NotTo(HaveOccurred())
+			fleet.stand(everything)
+			Eventually(func() []rest.Laggard { return global.Wait(ctx, revision, "") }).Should(zoneIs(rest.Pinned))
+			Expect(global.Behind(revision, "")).To(BeEmpty(), "a pinned policy holds up no change of mTLS")
+
+			Expect(request.Absent(ctx, secret("a", "").Key)).Error().NotTo(HaveOccurred())
+			fleet.stand(head(east.Store))
+			Eventually(progressOf("a", false)).Should(And(HaveField("State", rest.Pinned), HaveField("Final", true)))
+			Expect(global.Behind(revision, "")).To(zoneIs(rest.Pinned))
+
+			released, err := request.Release(ctx, secret("a", "").Key)
+			Expect(err).NotTo(HaveOccurred())
+			fleet.stand(released.Revision - 1)
+			Eventually(progressOf("a", false)).Should(HaveField("State", rest.Pending))
+			fleet.stand(everything, laggard("default", "web", released.Revision, rest.Rejected))
+			Eventually(progressOf("a", false)).Should(HaveField("State", rest.Rejected))
+			fleet.stand(everything)
+			Eventually(progressOf("a", false)).Should(isDone)
 		})
 
 		It("is held by a proxy that may lack anything", func() {
