@@ -201,6 +201,9 @@ func undoHint(progress rest.Progress) string {
 				continue
 			}
 			if !slices.ContainsFunc(proxy.Causes, func(cause rest.Cause) bool { return slices.Contains(progress.Resources, cause.Key) }) {
+				if len(proxy.Causes) > 1 {
+					return fmt.Sprintf(" because of %s or another of %d resources", proxy.Causes[0], len(proxy.Causes))
+				}
 				return " because of " + proxy.Causes[0].String()
 			}
 		}
@@ -283,7 +286,7 @@ func (d *progressDisplay) redraw(progress rest.Progress) {
 
 func (d *progressDisplay) erase() {
 	if d.drawn > 0 {
-		fmt.Fprintf(d.screen, "\x1b[%dA\x1b[J", d.drawn)
+		fmt.Fprintf(d.screen, "\r\x1b[%dA\x1b[J", d.drawn)
 		d.drawn = 0
 	}
 }
