@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/kds-mesh/kds/api"
 )
@@ -33,14 +34,13 @@ func (s Snapshot) rival(r *api.Resource, e *entry) *api.Resource {
 }
 
 // isContested reports whether a change of this resource may move a name to or from another.
-func (s Snapshot) isContested(key api.Key) bool {
-	r := s.state.Get(key)
+func (s Snapshot) isContested(r *api.Resource) bool {
 	return len(s.view.otherClaims(r, s.claim(r))) > 0
 }
 
 // otherClaims returns the other resources of which some version has the name of e.
 func (v *view) otherClaims(r *api.Resource, e *entry) []api.Key {
-	if e == nil || e.err != nil {
+	if e == nil || e.err != nil || v.contested.Load() == 0 {
 		return nil
 	}
 	v.mu.RLock()
@@ -52,6 +52,22 @@ func (v *view) otherClaims(r *api.Resource, e *entry) []api.Key {
 		}
 	}
 	return keys
+}
+
+// setClaims needs the view's lock.
+func (v *view) setClaims(id ItemID, claims []versionKey) {
+	isContested := func(claims []versionKey) bool {
+		return slices.ContainsFunc(claims, func(claim versionKey) bool { return claim.Key != claims[0].Key })
+	}
+	switch was, is := isContested(v.claims[id]), isContested(claims); {
+	case is && !was:
+		v.contested.Add(1)
+	case was && !is:
+		v.contested.Add(-1)
+	}
+	if v.claims[id] = claims; len(claims) == 0 {
+		delete(v.claims, id)
+	}
 }
 
 func describeCollision(id ItemID, owner, other *api.Resource) string {

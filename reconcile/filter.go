@@ -1,6 +1,8 @@
 package reconcile
 
 import (
+	"strings"
+
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/store"
 )
@@ -32,6 +34,18 @@ func ZoneProvidedFilter(state store.Reader, global Peer, r *api.Resource) bool {
 // resources and what other zones share, less what [WithheldBecause] explains.
 func GlobalProvidedFilter(state store.Reader, zone Peer, r *api.Resource) bool {
 	return IsMeantForZone(state, zone.Name, r) && WithheldBecause(state, zone, r) == ""
+}
+
+// IsAlikeForZones is the argument of [SnapshotGenerator.ShareVerdicts] for [GlobalProvidedFilter].
+func IsAlikeForZones(r *api.Resource) bool {
+	for key := range r.Labels {
+		if strings.HasPrefix(key, api.ToZoneLabelPrefix) || strings.HasPrefix(key, api.ToZonesWithLabelPrefix) {
+			return false
+		}
+	}
+	// A zone's policy may select the proxies of one other zone.
+	policy, isPolicy := r.Spec.(api.Policy)
+	return !isPolicy || IsLocallyOriginated(api.OriginGlobal, r) || policy.Target().OrMesh().Kind != api.KindMeshSubset
 }
 
 func isSyncDisabled(r *api.Resource) bool { return r.Labels[api.SyncLabel] == "disabled" }

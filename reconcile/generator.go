@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"weak"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
@@ -20,6 +22,8 @@ type SnapshotGenerator struct {
 	filter ResourceFilter
 	mapper ResourceMapper
 	holds  HoldFunc
+	// isAlike is nil unless verdicts are shared.
+	isAlike func(*api.Resource) bool
 
 	mu    sync.Mutex
 	views map[string]*view
@@ -40,7 +44,7 @@ func NewSnapshotGenerator(s store.Store, filter ResourceFilter, mapper ResourceM
 // GenerateSnapshot returns what a peer should now hold of the given types, which
 // must be all insights or none. It copies nothing.
 func (g *SnapshotGenerator) GenerateSnapshot(peer Peer, types []api.Type) Snapshot {
-	return Snapshot{peer: peer, types: types, filter: g.filter, holds: g.holds, view: g.viewFor(peer.Features)}.at(storeOf(g.store, types).Snapshot())
+	return Snapshot{peer: peer, types: types, filter: g.filter, isAlike: g.isAlike, holds: g.holds, view: g.viewFor(peer.Features)}.at(storeOf(g.store, types).Snapshot())
 }
 
 // storeOf returns the store that keeps these types.
@@ -59,18 +63,20 @@ func (g *SnapshotGenerator) viewFor(peerFeatures features.Features) *view {
 	defer g.mu.Unlock()
 	if g.views[name] == nil {
 		g.views[name] = &view{features: peerFeatures, mapper: g.mapper, entries: map[versionKey]*entry{}, claims: map[ItemID][]versionKey{}}
+		g.views[name].listings.latest = map[api.Type]weak.Pointer[listing]{}
 	}
 	return g.views[name]
 }
 
 // Snapshot is what one peer should hold at one revision.
 type Snapshot struct {
-	state  store.Snapshot
-	peer   Peer
-	types  []api.Type
-	filter ResourceFilter
-	view   *view
-	holds  HoldFunc
+	state   store.Snapshot
+	peer    Peer
+	types   []api.Type
+	filter  ResourceFilter
+	isAlike func(*api.Resource) bool
+	view    *view
+	holds   HoldFunc
 	// held are the holds that state is seen through.
 	held []*Hold
 }
@@ -133,11 +139,15 @@ func (s Snapshot) digest() string {
 type view struct {
 	features features.Features
 	mapper   ResourceMapper
+	listings listings
+	steps    steps
 
 	mu      sync.RWMutex
 	entries map[versionKey]*entry
 	// claims finds the entries that have a name on the wire.
 	claims map[ItemID][]versionKey
+	// contested counts the names that several resources claim. There are seldom any.
+	contested atomic.Int64
 }
 
 type versionKey struct {
@@ -171,7 +181,7 @@ func (v *view) entry(r *api.Resource) *entry {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		if e.item, e.err = item, err; err == nil {
-			v.claims[item.ID] = append(v.claims[item.ID], key)
+			v.setClaims(item.ID, append(v.claims[item.ID], key))
 		}
 	})
 	return e
@@ -189,10 +199,7 @@ func (v *view) forget(key versionKey) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if item := v.entries[key].item; item != nil {
-		v.claims[item.ID] = slices.DeleteFunc(v.claims[item.ID], func(claim versionKey) bool { return claim == key })
-		if len(v.claims[item.ID]) == 0 {
-			delete(v.claims, item.ID)
-		}
+		v.setClaims(item.ID, slices.DeleteFunc(slices.Clone(v.claims[item.ID]), func(claim versionKey) bool { return claim == key }))
 	}
 	delete(v.entries, key)
 }

@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
+	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -47,6 +49,8 @@ type Item struct {
 	Version string
 	// Payload holds a kdspb.KumaResource.
 	Payload *anypb.Any
+	// Encoded is all of the above as the field "resources" of a DeltaDiscoveryResponse. A received item has none.
+	Encoded []byte
 
 	// fingerprint is the item's term in a digest.
 	fingerprint digest
@@ -64,7 +68,19 @@ func encode(r *api.Resource) (*Item, error) {
 	hash := sha256.Sum256(item.Payload.GetValue())
 	item.Version = hex.EncodeToString(hash[:])
 	item.fingerprint = fingerprint(item.ID, item.Version)
+	item.frame()
 	return item, nil
+}
+
+// frame sets Encoded, and makes the payload a part of it, so that the bytes are kept once.
+func (i *Item) frame() {
+	const resourcesField, versionField, resourceField, nameField, typeURLField, valueField = 2, 1, 2, 3, 1, 2
+	field := func(message []byte, number protowire.Number, value []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
+	}
+	payload := field(field(nil, typeURLField, []byte(i.Payload.GetTypeUrl())), valueField, i.Payload.GetValue())
+	i.Encoded = field(nil, resourcesField, field(field(field(nil, nameField, []byte(i.ID.Name)), versionField, []byte(i.Version)), resourceField, payload))
+	i.Payload.Value = slices.Clip(i.Encoded[len(i.Encoded)-len(i.Payload.GetValue()):])
 }
 
 // Delta takes a peer from one state to another.

@@ -10,16 +10,14 @@ import (
 
 // plan collects the writes and removals of one delta, each with the revision that caused it.
 type plan struct {
-	items     []*Item
-	writtenAt map[ItemID]api.Revision
+	items []*Item
+	// writtenAt has a revision for each item.
+	writtenAt []api.Revision
 	removedAt map[ItemID]api.Revision
 }
 
 func (p *plan) write(item *Item, revision api.Revision) {
-	if p.writtenAt == nil {
-		p.writtenAt = map[ItemID]api.Revision{}
-	}
-	p.items, p.writtenAt[item.ID] = append(p.items, item), revision
+	p.items, p.writtenAt = append(p.items, item), append(p.writtenAt, revision)
 }
 
 // remove takes 0 for an unknown revision.
@@ -35,19 +33,19 @@ func (p *plan) delta(cursor store.Cursor) Delta {
 	if len(p.removedAt) == 0 {
 		return delta
 	}
-	ties := map[api.Revision]Tie{}
+	ties, written := map[api.Revision]Tie{}, delta.byID()
 	for _, id := range slices.SortedFunc(maps.Keys(p.removedAt), ItemID.compare) {
 		// Another resource may have taken over the name.
-		if _, written := p.writtenAt[id]; !written {
+		if written[id] == nil {
 			tie := ties[p.removedAt[id]]
 			delta.Removed, tie.Removed = append(delta.Removed, id), append(tie.Removed, id)
 			ties[p.removedAt[id]] = tie
 		}
 	}
-	for _, item := range p.items {
-		if tie, ok := ties[p.writtenAt[item.ID]]; ok {
+	for i, item := range p.items {
+		if tie, ok := ties[p.writtenAt[i]]; ok {
 			tie.Written = append(tie.Written, item.ID)
-			ties[p.writtenAt[item.ID]] = tie
+			ties[p.writtenAt[i]] = tie
 		}
 	}
 	for _, revision := range slices.Sorted(maps.Keys(ties)) {

@@ -119,10 +119,12 @@ type pipe struct {
 }
 
 func down(global, zone store.Store, name string, missing ...string) *pipe {
+	generator := reconcile.NewSnapshotGenerator(global, reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(api.NewTypes()))
+	generator.ShareVerdicts(reconcile.IsAlikeForZones)
 	return &pipe{
 		from: global, to: zone, types: typesOf(api.FlowDown | api.FlowAcross), callback: reconcile.ZoneSyncCallback(zone),
 		sender: reconcile.Peer{Name: reconcile.GlobalPeer, Features: supportedBut(missing...)}, receiver: reconcile.Peer{Name: name, Features: supportedBut(missing...)},
-		generator: reconcile.NewSnapshotGenerator(global, reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(api.NewTypes())),
+		generator: generator,
 	}
 }
 

@@ -38,22 +38,17 @@ func NewReconciler(generator *SnapshotGenerator, peer Peer, types []api.Type) *R
 // Revision is the revision that the deltas so far lead to.
 func (r *Reconciler) Revision() api.Revision { return r.sent.state.Cursor().Revision }
 
-func (r *Reconciler) restart() {
-	r.sent, r.rejected = r.sent.at(r.source.Snapshot()), rejections{}
-	r.unmappable, r.spared, r.collisions = map[api.Key]mapFailure{}, map[ItemID]bool{}, map[api.Key]string{}
-	r.sent.claimAll()
-}
-
 // Start returns the delta for a peer that holds the given versions.
 func (r *Reconciler) Start(held Versions) Delta {
-	r.restart()
 	var p plan
 	surplus := maps.Clone(held)
-	for resource := range r.sent.resources() {
-		if item := r.itemOf(resource); item != nil {
-			if delete(surplus, item.ID); held[item.ID] != item.Version {
-				p.write(item, resource.Version)
-			}
+	items, expected := r.restart()
+	if len(held) == 0 {
+		p.items, p.writtenAt = make([]*Item, 0, expected), make([]api.Revision, 0, expected)
+	}
+	for item, revision := range items {
+		if delete(surplus, item.ID); held[item.ID] != item.Version {
+			p.write(item, revision)
 		}
 	}
 	for id := range surplus {
@@ -92,12 +87,10 @@ func (r *Reconciler) planSpared(p *plan) {
 // Resume returns the delta for a peer that presents only a cursor and the digest
 // of its versions. If ok is false, the peer must list them for Start.
 func (r *Reconciler) Resume(cursor store.Cursor, heldDigest string) (delta Delta, ok bool) {
-	r.restart()
 	var sum digest
-	for resource := range r.sent.resources() {
-		if item := r.itemOf(resource); item != nil {
-			sum.add(item.fingerprint)
-		}
+	items, _ := r.restart()
+	for item := range items {
+		sum.add(item.fingerprint)
 	}
 	wanted := sum.String()
 	if wanted == heldDigest {
@@ -138,12 +131,19 @@ func (r *Reconciler) deletionsSince(since api.Revision) map[ItemID]api.Revision 
 
 // Next returns what has changed for the peer since the last delta. Its cost is
 // that of the changes.
-func (r *Reconciler) Next() Delta {
+func (r *Reconciler) Next() Delta { return r.UpTo(r.source.Snapshot()) }
+
+// UpTo is Next as far as a state of the store, if the deltas have not passed that.
+// Peers that are taken to the same states share the work.
+func (r *Reconciler) UpTo(state store.Snapshot) Delta {
+	if state.Cursor().Revision < r.Revision() {
+		return Delta{Cursor: r.sent.state.Cursor()}
+	}
 	before := r.sent
-	r.sent = r.sent.at(r.source.Snapshot())
+	r.sent = r.sent.at(state)
 	var p plan
-	if !r.planChanges(&p, before) {
-		p = plan{}
+	if unmappable := maps.Clone(r.unmappable); !r.planChanges(&p, before) {
+		p, r.unmappable = plan{}, unmappable // it says what the peer holds, and the plan is void
 		r.planEverything(&p, before)
 	}
 	r.planSpared(&p)
@@ -152,44 +152,54 @@ func (r *Reconciler) Next() Delta {
 
 // planChanges reports false if the change feed alone does not tell.
 func (r *Reconciler) planChanges(p *plan, before Snapshot) bool {
-	changes, complete := r.sent.state.Changes(before.state.Cursor().Revision)
-	if !complete {
+	changes := r.stepFrom(before)
+	if !changes.isComplete {
 		return false
 	}
-	for change := range changes {
-		key := change.Resource.Key
-		if key.Type == api.ZoneType && r.zoneChangeMatters(before, key) {
-			return false
-		}
-		if slices.Contains(r.sent.types, key.Type) && (r.sent.isContested(key) || before.isContested(key)) {
-			return false
-		}
-	}
 	moved := reheld(before, r.sent)
-	maps.DeleteFunc(moved, func(key api.Key, _ bool) bool { return !slices.Contains(r.sent.types, key.Type) })
-	for key := range moved {
-		if r.sent.isContested(key) || before.isContested(key) {
+	for i := range changes.rows {
+		row := &changes.rows[i]
+		switch isShared := row.isShared && row.singled != r.sent.peer.Name; {
+		case isShared && row.key.Type == api.ZoneType:
+		case row.key == zoneKey(r.sent.peer.Name) && (row.old == nil || row.current == nil || !maps.Equal(row.old.Labels, row.current.Labels)):
+			return false
+		case moved[row.key], row.key.Type == api.ZoneType && !slices.Contains(r.sent.types, api.ZoneType):
+		case isShared:
+			if !r.planUncontested(p, row, row.held, row.wanted) {
+				return false
+			}
+		case !r.planUncontested(p, row, before.claim(row.old), r.sent.claim(row.current)):
 			return false
 		}
 	}
-	for change := range changes {
-		if slices.Contains(r.sent.types, change.Resource.Type) && !moved[change.Resource.Key] {
-			r.planOne(p, before, change.Resource.Key, change.Resource.Version)
-		}
+	if len(moved) == 0 {
+		return true
 	}
 	// One revision for all keeps the removals of a staged change tied to its writes.
 	for _, key := range slices.SortedFunc(maps.Keys(moved), api.Key.Compare) {
-		r.planOne(p, before, key, r.Revision())
+		row := &stepped{key: key, revision: r.Revision(), old: before.state.Get(key), current: r.sent.state.Get(key)}
+		if slices.Contains(r.sent.types, key.Type) && !r.planUncontested(p, row, before.claim(row.old), r.sent.claim(row.current)) {
+			return false
+		}
 	}
 	return true
 }
 
-func (r *Reconciler) zoneChangeMatters(before Snapshot, key api.Key) bool {
-	old, current := before.state.Get(key), r.sent.state.Get(key)
-	if isEnabled(old) != isEnabled(current) {
-		return true
+func (r *Reconciler) stepFrom(before Snapshot) *step {
+	if !before.isShared() || !r.sent.isShared() || r.Revision() == before.state.Cursor().Revision {
+		return newStep(before, r.sent, nil)
 	}
-	return key.Name == r.sent.peer.Name && (old == nil || current == nil || !maps.Equal(old.Labels, current.Labels))
+	return r.sent.view.steps.between(before, r.sent)
+}
+
+// planUncontested reports false if the change may move a name to or from another resource.
+func (r *Reconciler) planUncontested(p *plan, row *stepped, held, wanted *entry) bool {
+	if len(r.sent.view.otherClaims(row.old, held))+len(r.sent.view.otherClaims(row.current, wanted)) > 0 {
+		return false
+	}
+	delete(r.collisions, row.key)
+	r.planEntries(p, row.key, held, wanted, row.revision)
+	return true
 }
 
 func (r *Reconciler) planEverything(p *plan, before Snapshot) {
@@ -211,33 +221,43 @@ func (r *Reconciler) planEverything(p *plan, before Snapshot) {
 }
 
 func (r *Reconciler) planOne(p *plan, before Snapshot, key api.Key, revision api.Revision) {
-	held := r.unmappable[key].held
-	if e := before.entry(before.state.Get(key)); e != nil && e.err == nil {
-		held = e.item
-	}
-	delete(r.unmappable, key)
 	delete(r.collisions, key)
-	wanted := r.itemOf(r.sent.state.Get(key))
-	if failure, failed := r.unmappable[key]; failed {
-		r.unmappable[key] = mapFailure{failure.reason, held}
+	r.planEntries(p, key, before.entry(before.state.Get(key)), r.entryOf(r.sent.state.Get(key)), revision)
+}
+
+// planEntries takes the peer from one form of a resource to another. Either may be nil.
+func (r *Reconciler) planEntries(p *plan, key api.Key, old, wanted *entry, revision api.Revision) {
+	held := r.unmappable[key].held
+	if old != nil && old.err == nil {
+		held = old.item
+	}
+	if wanted != nil && wanted.err != nil {
+		r.unmappable[key] = mapFailure{wanted.err.Error(), held}
 		return
 	}
-	if held != nil && (wanted == nil || wanted.ID != held.ID) {
+	delete(r.unmappable, key)
+	if held != nil && (wanted == nil || wanted.item.ID != held.ID) {
 		p.remove(held.ID, revision)
 	}
-	if wanted != nil && (held == nil || held.Version != wanted.Version) {
-		p.write(wanted, revision)
+	if wanted != nil && (held == nil || held.Version != wanted.item.Version) {
+		p.write(wanted.item, revision)
 	}
+}
+
+// entryOf returns the peer's form of a resource, or nil. It notes a collision.
+func (r *Reconciler) entryOf(resource *api.Resource) *entry {
+	e := r.sent.claim(resource)
+	if owner := r.sent.rival(resource, e); owner != nil {
+		r.collisions[resource.Key] = describeCollision(e.item.ID, owner, resource)
+		return nil
+	}
+	return e
 }
 
 // itemOf returns the item that the peer should hold, or nil. It notes a failure.
 func (r *Reconciler) itemOf(resource *api.Resource) *Item {
-	e := r.sent.claim(resource)
+	e := r.entryOf(resource)
 	if e == nil {
-		return nil
-	}
-	if owner := r.sent.rival(resource, e); owner != nil {
-		r.collisions[resource.Key] = describeCollision(e.item.ID, owner, resource)
 		return nil
 	}
 	if e.err != nil {
@@ -282,4 +302,9 @@ func (r *Reconciler) Failures() []string {
 }
 
 // Collisions says, in order, which resources are not sent because an older one has their name on the wire.
-func (r *Reconciler) Collisions() []string { return slices.Sorted(maps.Values(r.collisions)) }
+func (r *Reconciler) Collisions() []string {
+	if len(r.collisions) == 0 {
+		return nil // asked after every change, and the iterator would allocate
+	}
+	return slices.Sorted(maps.Values(r.collisions))
+}

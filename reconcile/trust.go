@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 
@@ -40,6 +41,20 @@ func (p peerRecord) write(tx store.Tx, peer string) {
 // CursorOf returns the state of a peer that this store last took whole, or zero.
 func CursorOf(state store.Reader, peer string) store.Cursor {
 	return readPeerRecord(state, peer).Cursor
+}
+
+// CursorCache is [CursorOf] for a caller that asks often. The zero value is ready.
+type CursorCache struct {
+	record []byte
+	cursor store.Cursor
+}
+
+// Of decodes the peer's record only if it differs from the last.
+func (c *CursorCache) Of(state store.Reader, peer string) store.Cursor {
+	if record := state.Record(peerRecordName(peer)); !bytes.Equal(record, c.record) {
+		c.record, c.cursor = record, CursorOf(state, peer)
+	}
+	return c.cursor
 }
 
 // HasHeardFrom reports whether this store has ever taken a batch of a peer, even an empty one.
