@@ -50,7 +50,6 @@ func (g *globalService) serve(stream adminServerStream, output AdminOutput) erro
 	channel := &adminChannel{stream: stream, waiting: map[string]chan *kdspb.AdminResponse{}}
 	channel.ctx, channel.fail = context.WithCancelCause(ctx)
 	defer g.server.admin.add(adminRoute{zone, output}, channel)()
-	go channel.receive()
 	<-channel.ctx.Done()
 	return toStatus(context.Cause(channel.ctx))
 }
@@ -89,6 +88,8 @@ type adminChannel struct {
 	ctx     context.Context //nolint:containedctx // the stream's lifetime, which queries watch
 	fail    context.CancelCauseFunc
 	sending sync.Mutex
+	// reading starts with the first query: most streams never get one, and need no goroutine for it.
+	reading sync.Once
 
 	mu      sync.Mutex
 	waiting map[string]chan *kdspb.AdminResponse
@@ -128,6 +129,7 @@ func (s *Server) QueryAdmin(ctx context.Context, zone string, query AdminQuery) 
 	c.mu.Unlock()
 	defer c.take(id)
 
+	c.reading.Do(func() { go c.receive() })
 	go c.send(&kdspb.AdminRequest{
 		RequestId: id, ResourceType: string(query.Proxy.Type), ResourceName: query.Proxy.Name, ResourceMesh: query.Proxy.Mesh,
 		Variant: query.IncludeEndpoints && query.Output == ConfigDump || query.JSON && query.Output != ConfigDump, UsedOnly: query.UsedOnly,

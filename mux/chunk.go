@@ -30,19 +30,19 @@ func itemSize(item *reconcile.Item) int {
 // chunker packs a delta into responses of one type each, of at most limit bytes
 // unless one item is larger.
 type chunker struct {
-	limit     int
-	responses []*response
+	limit int
+	parts []*part
 	// size is that of the last response.
 	size int
 }
 
-func (c *chunker) roomFor(typ api.Type, size int) *response {
-	if last := len(c.responses) - 1; last >= 0 && c.responses[last].GetTypeUrl() == string(typ) && c.size+size <= c.limit {
+func (c *chunker) roomFor(typ api.Type, size int) *part {
+	if last := len(c.parts) - 1; last >= 0 && c.parts[last].typ == typ && c.size+size <= c.limit {
 		c.size += size
-		return c.responses[last]
+		return c.parts[last]
 	}
-	c.responses, c.size = append(c.responses, &response{TypeUrl: string(typ)}), envelopeSize+size
-	return c.responses[len(c.responses)-1]
+	c.parts, c.size = append(c.parts, &part{typ: typ}), envelopeSize+size
+	return c.parts[len(c.parts)-1]
 }
 
 // withoutOversized takes out of a delta each item that no message can hold, and
@@ -79,38 +79,63 @@ func withoutOversized(delta reconcile.Delta, limit int) (reconcile.Delta, []reco
 // without batches then never lacks both an item and its replacement.
 func pack(delta reconcile.Delta, types []api.Type, limit int) *chunker {
 	c := &chunker{limit: limit}
+	runs := runsOfOneType(delta.Items)
 	for _, typ := range types {
-		for _, item := range delta.Items {
-			if item.ID.Type == typ {
-				r := c.roomFor(typ, itemSize(item))
-				r.Resources = append(r.Resources, &discoveryv3.Resource{Name: item.ID.Name, Version: item.Version, Resource: item.Payload})
+		for _, run := range runs {
+			if run[0].ID.Type == typ {
+				c.addRun(run)
 			}
 		}
 		for _, id := range delta.Removed {
 			if id.Type == typ {
-				r := c.roomFor(typ, len(id.Name)+entryOverhead)
-				r.RemovedResources = append(r.RemovedResources, id.Name)
+				p := c.roomFor(typ, len(id.Name)+entryOverhead)
+				p.removed = append(p.removed, id.Name)
 			}
 		}
 	}
-	if len(c.responses) == 0 {
+	if len(c.parts) == 0 {
 		c.roomFor(types[0], 0)
 	}
 	return c
 }
 
+func runsOfOneType(items []*reconcile.Item) (runs [][]*reconcile.Item) {
+	for start, end := 0, 1; start < len(items); end++ {
+		if end == len(items) || items[end].ID.Type != items[start].ID.Type {
+			runs, start = append(runs, items[start:end]), end
+		}
+	}
+	return runs
+}
+
+// addRun copies no list, unless a response takes items of several runs.
+func (c *chunker) addRun(run []*reconcile.Item) {
+	var p *part
+	start := 0
+	for i, item := range run {
+		if next := c.roomFor(item.ID.Type, itemSize(item)); next != p {
+			p, start = next, i
+		}
+		if len(p.items) == i-start {
+			p.items = run[start : i+1 : i+1]
+		} else {
+			p.items = append(p.items, item)
+		}
+	}
+}
+
 // addMark ends a batch. Ties that do not fit into one message go ahead in others.
 func (c *chunker) addMark(mark batchMark) {
-	typ := api.Type(c.responses[len(c.responses)-1].GetTypeUrl())
+	typ := c.parts[len(c.parts)-1].typ
 	text := encodeMark(mark)
 	if len(text)+envelopeSize > c.limit {
 		for _, tie := range splitTies(mark.Ties, max((c.limit-envelopeSize)/1500, 1)) {
-			c.roomFor(typ, c.limit).SystemVersionInfo = encodeMark(batchMark{Ties: []reconcile.Tie{tie}, More: true})
+			c.roomFor(typ, c.limit).mark = encodeMark(batchMark{Ties: []reconcile.Tie{tie}, More: true})
 		}
 		mark.Ties = nil
 		text = encodeMark(mark)
 	}
-	c.roomFor(typ, len(text)).SystemVersionInfo = text
+	c.roomFor(typ, len(text)).mark = text
 }
 
 // splitTies spells ties as parts with at most size names on each side. An empty
@@ -136,17 +161,4 @@ func joinTies(ties, parts []reconcile.Tie) []reconcile.Tie {
 		last.Written, last.Removed = append(last.Written, part.Written...), append(last.Removed, part.Removed...)
 	}
 	return ties
-}
-
-// names lists what a response carries.
-func names(r *response) []reconcile.ItemID {
-	typ := api.Type(r.GetTypeUrl())
-	var ids []reconcile.ItemID
-	for _, resource := range r.GetResources() {
-		ids = append(ids, reconcile.ItemID{Type: typ, Name: resource.GetName()})
-	}
-	for _, name := range r.GetRemovedResources() {
-		ids = append(ids, reconcile.ItemID{Type: typ, Name: name})
-	}
-	return ids
 }

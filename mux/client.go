@@ -110,6 +110,7 @@ func (c *Client) dial() (*grpc.ClientConn, error) {
 	limits := c.end.Limits
 	return c.config.Dial(
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: limits.Keepalive, Timeout: limits.Keepalive}),
+		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.MaxMessageSize)),
 		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: limits.Keepalive, Backoff: grpcbackoff.Config{
 			BaseDelay: 2 * firstRetry, Multiplier: 1.6, Jitter: 0.2, MaxDelay: limits.ReconnectBackoff,
@@ -132,7 +133,7 @@ func waitToRetry(ctx context.Context, conn *grpc.ClientConn, delay time.Duration
 }
 
 func (c *Client) runLink(ctx context.Context, conn *grpc.ClientConn) error {
-	header := c.end.header()
+	header := c.end.header.Copy()
 	header.Set(clientIDKey, c.config.Zone)
 	l := newLink(metadata.NewOutgoingContext(ctx, header), c.end, reconcile.GlobalPeer)
 	var tasks sync.WaitGroup
@@ -192,7 +193,9 @@ func (c *Client) start(l *link, conn *grpc.ClientConn, tasks *sync.WaitGroup) er
 			}
 		})
 	}
-	run(func() error { return runSender(l, up) })
+	run(func() error {
+		return runSender(l, func(p *part) error { return up.Send(p.response()) }, func(in *incoming) error { return up.RecvMsg(&in.request) })
+	})
 	run(func() error { return runReceiver(l, down) })
 	if c.end.Features.HasFeature(features.ZonePingHealth) {
 		run(func() error { return c.checkHealth(l.ctx, globalService) })
@@ -207,7 +210,7 @@ func (c *Client) start(l *link, conn *grpc.ClientConn, tasks *sync.WaitGroup) er
 
 // handshake opens the upward stream first. On it the global speaks first, so its
 // features are known before the zone subscribes on the other.
-func handshake(l *link, service kdspb.KDSSyncServiceClient) (senderStream, error) {
+func handshake(l *link, service kdspb.KDSSyncServiceClient) (grpc.BidiStreamingClient[response, request], error) {
 	watchdog := l.newWatchdog("the global did not answer")
 	defer watchdog.rest()
 	up, err := service.ZoneToGlobalSync(l.ctx)

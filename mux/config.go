@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
@@ -87,8 +89,13 @@ type end struct {
 	nodeID          string
 	sends, receives api.Flow
 	metrics         *metrics
+	// header is gRPC metadata, and nodeFields say the same in node metadata. All links share them.
+	header     metadata.MD
+	nodeFields map[string]*structpb.Value
 	// track is nil on the global.
-	track   Tracker
+	track Tracker
+	// pacer is nil in a zone.
+	pacer   *pacer
 	changed broadcast.Signal
 }
 
@@ -100,7 +107,37 @@ func newEnd(config Config, nodeID string, sends, receives api.Flow) *end {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
 	config.Limits = config.Limits.withDefaults()
-	return &end{Config: config, nodeID: nodeID, sends: sends, receives: receives, metrics: newMetrics(config.Registerer)}
+	e := &end{Config: config, nodeID: nodeID, sends: sends, receives: receives, metrics: newMetrics(config.Registerer)}
+	e.introduce()
+	return e
 }
 
 func (e *end) types() *api.Types { return e.Store.Snapshot().Types() }
+
+// nextResources returns a channel that is closed when senders are to look at the store.
+func (e *end) nextResources() <-chan struct{} {
+	if e.pacer != nil {
+		return e.pacer.due.Next()
+	}
+	return e.Store.Snapshot().Next()
+}
+
+// nextInsights is nil on the global, which sends none.
+func (e *end) nextInsights() <-chan struct{} {
+	if !e.sends.Has(api.FlowUp) {
+		return nil
+	}
+	return e.Store.Status().Snapshot().Next()
+}
+
+// stateToSend may be asked once a channel of those two has been closed.
+func (e *end) stateToSend(insights bool) store.Snapshot {
+	switch {
+	case insights:
+		return e.Store.Status().Snapshot()
+	case e.pacer != nil:
+		return *e.pacer.released.Load()
+	default:
+		return e.Store.Snapshot()
+	}
+}

@@ -65,7 +65,7 @@ type deliveries struct {
 	tallies []Tally
 }
 
-// noteHead is told of the store's revision each time that the sender wakes.
+// noteHead is told of the store's revision each time that it wakes the sender.
 func (d *deliveries) noteHead(head api.Revision) {
 	if d.open.Through != 0 && head > d.open.Through && d.queued.IsZero() {
 		d.queued = time.Now()

@@ -3,6 +3,7 @@ package mux
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -29,15 +30,11 @@ const (
 	maxPeerText = 128
 )
 
-// header is what this process says in gRPC metadata.
-func (e *end) header() metadata.MD {
-	md := metadata.Pairs(protocolVersionKey, currentProtocol, versionKey, buildinfo.Version())
-	md.Set(features.MetadataKey, e.Features.Names()...)
-	return md
-}
-
-// node says the same in the first request of a stream.
-func (e *end) node() *corev3.Node {
+// introduce works out, once for all links, what this process says of itself.
+func (e *end) introduce() {
+	version := buildinfo.Version()
+	e.header = metadata.Pairs(protocolVersionKey, currentProtocol, versionKey, version)
+	e.header.Set(features.MetadataKey, e.Features.Names()...)
 	var names []*structpb.Value
 	for _, name := range e.Features.Names() {
 		names = append(names, structpb.NewStringValue(name))
@@ -45,12 +42,17 @@ func (e *end) node() *corev3.Node {
 	object := func(name string, value *structpb.Value) *structpb.Value {
 		return structpb.NewStructValue(&structpb.Struct{Fields: map[string]*structpb.Value{name: value}})
 	}
-	return &corev3.Node{Id: e.nodeID, Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{
-		versionKey:           object("kumaCp", object("version", structpb.NewStringValue(buildinfo.Version()))),
+	e.nodeFields = map[string]*structpb.Value{
+		versionKey:           object("kumaCp", object("version", structpb.NewStringValue(version))),
 		"config":             structpb.NewStringValue(`{"store":{}}`), // without a store, a Kuma global panics on an admin query
 		instanceKey:          structpb.NewStringValue(e.InstanceID),
 		features.MetadataKey: structpb.NewListValue(&structpb.ListValue{Values: names}),
-	}}}
+	}
+}
+
+// node is for the first request of a stream. The caller may add fields.
+func (e *end) node() *corev3.Node {
+	return &corev3.Node{Id: e.nodeID, Metadata: &structpb.Struct{Fields: maps.Clone(e.nodeFields)}}
 }
 
 func firstValue(md metadata.MD, key string) string {

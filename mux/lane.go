@@ -27,6 +27,8 @@ type lane struct {
 	// start is set until the subscription is answered.
 	start  *opening
 	flight *flight
+	// isStale is set when the store may have changed since the reconciler last looked.
+	isStale bool
 
 	synced       bool
 	acknowledged api.Revision
@@ -53,8 +55,8 @@ type flight struct {
 	reason string
 	// place orders the flights of a stream by their start.
 	place uint64
-	// pending maps the nonces that are not yet answered to their responses.
-	pending    map[string]*response
+	// pending are the responses whose nonces are not yet answered.
+	pending    []*part
 	rejections []reconcile.Rejection
 }
 
@@ -75,11 +77,19 @@ func newLane(e *end, peer reconcile.Peer, start opening) (*lane, error) {
 	return l, nil
 }
 
+// hasWork spares a lane that has only been answered a look at the store.
+func (l *lane) hasWork() bool {
+	return l.start != nil || l.isStale || l.refreshDue || len(l.probes) > 0 || !l.retryAt.IsZero()
+}
+
 // nextDelta returns the lane's next piece of work after its first answer.
-func (l *lane) nextDelta(batches bool) (reconcile.Delta, string) {
-	if delta := l.reconciler.Next(); !delta.IsEmpty() {
-		l.probes = nil // they may be of older versions now
-		return delta, reasonEvent
+func (l *lane) nextDelta(e *end, batches bool) (reconcile.Delta, string) {
+	if l.isStale {
+		l.isStale = false
+		if delta := l.reconciler.UpTo(e.stateToSend(l.insights)); !delta.IsEmpty() {
+			l.probes = nil // they may be of older versions now
+			return delta, reasonEvent
+		}
 	}
 	l.acknowledged = l.reconciler.Revision()
 	if !l.retryAt.IsZero() && !time.Now().Before(l.retryAt) {

@@ -110,23 +110,22 @@ func (w *watchdog) arm() {
 }
 
 func (w *watchdog) rest() {
-	w.armed = false
-	w.timer.Stop()
+	if w.armed {
+		w.armed = false
+		w.timer.Stop()
+	}
 }
 
 // receiveAll reads a stream into a channel until it ends, which ends the link.
 // The buffer holds a message for every type, so that two ends that both write
 // their opening messages cannot block each other.
-func receiveAll[M *request | *response](l *link, receive func() (M, error)) <-chan M {
-	messages := make(chan M, 128)
+func receiveAll(l *link, receive func() (*response, error)) <-chan *response {
+	messages := make(chan *response, 128)
 	go func() {
 		for {
 			message, err := receive()
-			if errors.Is(err, io.EOF) {
-				err = errors.New("the peer closed a stream")
-			}
 			if err != nil {
-				l.fail(err)
+				l.fail(readError(err))
 				return
 			}
 			select {
@@ -137,6 +136,13 @@ func receiveAll[M *request | *response](l *link, receive func() (M, error)) <-ch
 		}
 	}()
 	return messages
+}
+
+func readError(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errors.New("the peer closed a stream")
+	}
+	return err
 }
 
 // sendError hides the EOF of a send on a stream that has ended: the read beside it has the cause.

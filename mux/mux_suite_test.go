@@ -191,7 +191,9 @@ type global struct {
 }
 
 func newGlobal() *global {
-	return &global{side: newSide(reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(api.NewTypes()), reconcile.GlobalSyncCallback)}
+	g := &global{side: newSide(reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(api.NewTypes()), reconcile.GlobalSyncCallback)}
+	g.Generator.ShareVerdicts(reconcile.IsAlikeForZones)
+	return g
 }
 
 func (g *global) start() *global {

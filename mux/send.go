@@ -6,9 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-
-	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/reconcile"
@@ -20,7 +17,7 @@ func (s *sender) sendNext(l *lane) error {
 		return s.answerSubscription(l)
 	}
 	began, before := time.Now(), l.reconciler.Revision()
-	delta, reason := l.nextDelta(s.link.batches())
+	delta, reason := l.nextDelta(s.link.end, s.link.batches())
 	if l.reconciler.Revision() != before || reason != reasonEvent {
 		s.link.end.metrics.generated(reason, !delta.IsEmpty(), began)
 		s.noteUnsent(l, l.notSent())
@@ -77,7 +74,7 @@ func (s *sender) obstaclesToWholeAnswer(l *lane, delta reconcile.Delta) []string
 	}
 	obstacles := l.reconciler.Failures()
 	limit := s.link.end.Limits.MaxMessageSize
-	if chunks := pack(delta, l.types, limit); len(chunks.responses) > 1 || chunks.size > limit {
+	if chunks := pack(delta, l.types, limit); len(chunks.parts) > 1 || chunks.size > limit {
 		obstacles = append(obstacles, fmt.Sprintf("its %d items exceed the message limit of %d bytes, and the peer cannot take them in parts", len(delta.Items), limit))
 	}
 	for i, obstacle := range obstacles {
@@ -107,7 +104,7 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 	}
 	sendable, unsendable := withoutOversized(delta, limit)
 	chunks := pack(sendable, l.types, min(chunkSize, limit))
-	l.flight = &flight{delta: delta, reason: reason, place: s.nonce, pending: map[string]*response{}, rejections: unsendable}
+	l.flight = &flight{delta: delta, reason: reason, place: s.nonce, rejections: unsendable}
 	if batches {
 		mark.Cursor, mark.Digest, mark.Ties = delta.Cursor, delta.Digest, delta.Ties
 		chunks.addMark(mark)
@@ -116,19 +113,19 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 		s.lastSent = max(s.lastSent, delta.Cursor.Revision)
 	}
 	s.watchdog.arm()
-	for i, r := range chunks.responses {
-		if !batches || i == len(chunks.responses)-1 {
+	for i, p := range chunks.parts {
+		if !batches || i == len(chunks.parts)-1 {
 			s.nonce++
-			r.Nonce, r.ControlPlane = strconv.FormatUint(s.nonce, 10), &corev3.ControlPlane{Identifier: s.link.end.nodeID}
-			l.flight.pending[r.GetNonce()] = r
+			p.nonce, p.sender = strconv.FormatUint(s.nonce, 10), s.link.end.nodeID
+			l.flight.pending = append(l.flight.pending, p)
 		}
-		if err := s.stream.Send(r); err != nil {
+		if err := s.write(p); err != nil {
 			return err
 		}
-		if len(chunks.responses) > 1 {
+		if len(chunks.parts) > 1 {
 			s.noteProgress(l) // a long answer that moves is not stalled
 		}
-		s.link.end.metrics.carried(sent, api.Type(r.GetTypeUrl()), len(r.GetResources())+len(r.GetRemovedResources()))
+		s.link.end.metrics.carried(sent, p.typ, len(p.items)+len(p.removed))
 	}
 	s.link.update(func(status *Status) { status.Responses.Sent += uint64(len(l.flight.pending)) })
 	return nil
@@ -142,19 +139,19 @@ func (s *sender) noteProgress(l *lane) {
 }
 
 func (s *sender) takeVerdict(l *lane, r *request) {
-	answered, known := l.flight.pending[r.GetResponseNonce()]
-	if !known {
+	answered := slices.IndexFunc(l.flight.pending, func(p *part) bool { return p.nonce == r.GetResponseNonce() })
+	if answered < 0 {
 		return
 	}
 	nack := r.GetErrorDetail()
 	// A peer that names more than it was sent does not get to fill the memory.
 	if nack != nil && len(l.flight.rejections) <= 2*(len(l.flight.delta.Items)+len(l.flight.delta.Removed)) {
-		l.flight.rejections = append(l.flight.rejections, decodeNack(nack, names(answered))...)
+		l.flight.rejections = append(l.flight.rejections, decodeNack(nack, l.flight.pending[answered].names())...)
 	}
 	if s.link.batches() && isContinued(nack) {
 		return
 	}
-	delete(l.flight.pending, r.GetResponseNonce())
+	l.flight.pending = slices.Delete(l.flight.pending, answered, answered+1)
 	s.noteProgress(l)
 	if !l.insights {
 		s.link.adopted = false // or a later refresh would accept what the operator has not seen

@@ -2,7 +2,10 @@ package mux
 
 import (
 	"context"
+	"errors"
+	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -13,15 +16,16 @@ import (
 // A peer can name any type, so the list of those that it gets no answer for is bounded.
 const maxUnanswered = 100
 
-type senderStream interface {
-	Send(*response) error
-	Recv() (*request, error)
-}
-
 // sender answers a peer's subscriptions and keeps it up to date.
 type sender struct {
+	// mu is held by whichever of the two goroutines works: the one that reads, or the one that follows the store.
+	// While a send blocks, the peer's requests wait in the flow-control window.
+	mu sync.Mutex
+	// retryPlanned has the second set its timer.
+	retryPlanned chan struct{}
+
 	link     *link
-	stream   senderStream
+	write    func(*part) error
 	watchdog *watchdog
 	// peer is nil until the first request has told the rest of its features.
 	peer  *reconcile.Peer
@@ -36,6 +40,8 @@ type sender struct {
 	watermark  Watermark
 	lastSent   api.Revision
 	deliveries deliveries
+	// taken is the zone's revision that the global has stored.
+	taken reconcile.CursorCache
 }
 
 // opening is how a peer begins a lane.
@@ -45,39 +51,92 @@ type opening struct {
 	mark  resumeMark
 }
 
-func runSender(l *link, stream senderStream) error {
-	s := &sender{link: l, stream: stream, watchdog: l.newWatchdog("the peer did not subscribe, read or acknowledge")}
-	defer s.watchdog.rest()
-	requests := receiveAll(l, stream.Recv)
+func runSender(l *link, write func(*part) error, read func(*incoming) error) error {
+	s := &sender{link: l, write: write, retryPlanned: make(chan struct{}, 1), watchdog: l.newWatchdog("the peer did not subscribe, read or acknowledge")}
+	l.fail(l.sendError(s.run(read)))
+	// The reader may outlive this call, but sees under the lock that the link has ended.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchdog.rest()
+	return context.Cause(l.ctx)
+}
+
+// run follows the store until the link ends. It holds the lock except while it waits.
+func (s *sender) run(read func(*incoming) error) error {
+	end := s.link.end
 	var refresh <-chan time.Time
-	if interval := l.end.Limits.RefreshInterval; interval > 0 {
+	if interval := end.Limits.RefreshInterval; interval > 0 {
 		refresh = time.Tick(interval)
 	}
-	for {
-		// Taken first, so that a write during advance is not slept through.
-		resources, insights := l.end.Store.Snapshot().Next(), l.end.Store.Status().Snapshot().Next()
+	// Each is taken before the lanes look, so that a write meanwhile is not slept through.
+	resources, insights, ended := end.nextResources(), end.nextInsights(), s.link.ctx.Done()
+	go s.readRequests(read)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.link.ctx.Err() == nil {
 		if err := s.advance(); err != nil {
-			return l.sendError(err)
+			return err
 		}
-		if !slices.ContainsFunc(s.lanes, func(lane *lane) bool { return lane.insights }) {
-			insights = nil
-		}
+		var hasResources, hasInsights, refreshes bool
+		retry := s.nextRetry()
+		s.mu.Unlock()
 		select {
-		case <-l.ctx.Done():
-			return context.Cause(l.ctx)
-		case r := <-requests:
-			if err := s.handle(r); err != nil {
-				return err
-			}
+		case <-ended:
+		case <-s.retryPlanned:
+		case <-retry:
 		case <-resources:
+			resources, hasResources = end.nextResources(), true
 		case <-insights:
-		case <-s.nextRetry():
+			insights, hasInsights = end.nextInsights(), true
 		case <-refresh:
-			for _, lane := range s.lanes {
-				lane.refreshDue = true
-			}
+			refreshes = true
+		}
+		s.mu.Lock()
+		if hasResources {
+			s.deliveries.noteHead(end.Store.Snapshot().Cursor().Revision)
+		}
+		for _, lane := range s.lanes {
+			lane.isStale = lane.isStale || hasResources && !lane.insights || hasInsights && lane.insights
+			lane.refreshDue = lane.refreshDue || refreshes
 		}
 	}
+	return nil
+}
+
+// readRequests handles each where it is read: most are ACKs and watermarks, which are not worth waking another goroutine.
+func (s *sender) readRequests(read func(*incoming) error) {
+	var in incoming
+	for s.link.ctx.Err() == nil {
+		err := read(&in)
+		if err == nil {
+			err = s.take(&in)
+		}
+		if err != nil {
+			s.link.fail(readError(err))
+		}
+	}
+}
+
+func (s *sender) take(in *incoming) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.link.ctx.Err(); err != nil {
+		return err
+	}
+	if err := s.handle(in); err != nil {
+		return err
+	}
+	// A send on a stream that has ended gives EOF, and the next read has the cause.
+	if err := s.advance(); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if slices.ContainsFunc(s.lanes, func(l *lane) bool { return !l.retryAt.IsZero() }) {
+		select {
+		case s.retryPlanned <- struct{}{}:
+		default:
+		}
+	}
+	return nil
 }
 
 func (s *sender) nextRetry() <-chan time.Time {
@@ -95,32 +154,32 @@ func (s *sender) nextRetry() <-chan time.Time {
 
 // advance sends what each idle lane has to send.
 func (s *sender) advance() error {
-	waiting := s.peer == nil
-	s.deliveries.noteHead(s.link.end.Store.Snapshot().Cursor().Revision)
 	for _, lane := range s.lanes {
-		if lane.flight == nil {
+		if lane.flight == nil && lane.hasWork() {
 			if err := s.sendNext(lane); err != nil {
 				return err
 			}
 		}
-		waiting = waiting || lane.flight != nil
 	}
-	if !waiting {
+	if s.peer != nil && !slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.flight != nil }) {
 		s.watchdog.rest()
 	}
 	s.publish()
 	return nil
 }
 
-func (s *sender) handle(r *request) error {
+func (s *sender) handle(in *incoming) error {
+	r := &in.request
 	s.link.update(func(status *Status) { status.LastProgress = time.Now() })
 	if s.peer == nil {
 		s.peer = &reconcile.Peer{Name: s.link.peer.Name, Features: s.link.learn(r.GetNode())}
 	}
-	if r.GetTypeUrl() == watermarkField && s.link.peer.Features.HasFeature(features.Watermark) {
-		return s.takeWatermark(r)
-	}
 	typ := api.Type(r.GetTypeUrl())
+	if text, isWatermark := in.watermarkText(); isWatermark {
+		if typ = watermarkField; s.link.peer.Features.HasFeature(features.Watermark) {
+			return s.takeWatermark(text)
+		}
+	}
 	if r.GetResponseNonce() != "" {
 		if lane := s.laneOf(typ); lane != nil && lane.flight != nil {
 			s.takeVerdict(lane, r)

@@ -14,7 +14,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
 	_ "google.golang.org/grpc/encoding/gzip" // Kuma compresses
+	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
@@ -61,6 +63,7 @@ func NewServer(config ServerConfig) *Server {
 		config: config, end: newEnd(config.Config, reconcile.GlobalPeer, api.FlowDown|api.FlowAcross, api.FlowUp),
 		admin: newAdminRouter(), zones: map[string]*session{}, adopted: map[string]bool{},
 	}
+	s.end.pacer = &pacer{store: config.Store, rest: s.restAfterRelay}
 	s.end.exportLinks(s.Zones)
 	return s
 }
@@ -71,6 +74,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(limits.MaxMessageSize),
 		grpc.MaxConcurrentStreams(32),
+		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
+		grpc.ForceServerCodecV2(sharingCodec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: limits.Keepalive, Timeout: limits.Keepalive}),
 		// gRPC clients ping at most every 10 s, and its default would cut them off for that.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
@@ -83,9 +88,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := grpc.NewServer(options...)
 	kdspb.RegisterKDSSyncServiceServer(server, &syncService{server: s})
 	kdspb.RegisterGlobalKDSServiceServer(server, &globalService{server: s})
+	pacing, stopPacing := context.WithCancel(ctx)
+	state := s.end.Store.Snapshot()
+	s.sessions.Go(func() { s.end.pacer.run(pacing, state) })
 	stop := context.AfterFunc(ctx, server.Stop)
 	err := server.Serve(listener)
 	stop()
+	stopPacing()
 	server.Stop()
 	s.sessions.Wait()
 	if ctx.Err() == nil {

@@ -36,7 +36,9 @@ type syncService struct {
 }
 
 func (s *syncService) GlobalToZoneSync(stream grpc.BidiStreamingServer[request, response]) error {
-	return s.server.serveStream(stream, api.FlowDown, func(l *link) error { return runSender(l, stream) })
+	return s.server.serveStream(stream, api.FlowDown, func(l *link) error {
+		return runSender(l, func(p *part) error { return stream.SendMsg(p) }, func(in *incoming) error { return stream.RecvMsg(in) })
+	})
 }
 
 func (s *syncService) ZoneToGlobalSync(stream grpc.BidiStreamingServer[response, request]) error {
@@ -82,7 +84,7 @@ func (s *Server) serveStream(stream grpc.ServerStream, direction api.Flow, run f
 	}
 	current := s.join(ctx, zone, direction)
 	// A zone of ours waits for the features before it opens its second stream.
-	if err := stream.SendHeader(s.end.header()); err != nil {
+	if err := stream.SendHeader(s.end.header); err != nil {
 		current.fail(err)
 	}
 	// Only returning frees a send that blocks, so the work has a goroutine of its own.

@@ -141,14 +141,18 @@ func (r *receiver) mendsRejection(batch reconcile.Batch, nack *reconcile.NackErr
 
 func (r *receiver) report(watermark Watermark) error {
 	r.hasReported = true
-	return r.send(&request{TypeUrl: watermarkField, Node: &corev3.Node{Metadata: &structpb.Struct{
+	return r.send(watermarkRequest(watermark))
+}
+
+func watermarkRequest(watermark Watermark) *request {
+	return &request{TypeUrl: watermarkField, Node: &corev3.Node{Metadata: &structpb.Struct{
 		Fields: map[string]*structpb.Value{watermarkField: structpb.NewStringValue(encodeMark(watermark))},
-	}}})
+	}}}
 }
 
 // takeWatermark bounds what the zone says, since that ends up in status.
-func (s *sender) takeWatermark(r *request) error {
-	watermark, err := decodeMark[Watermark](r.GetNode().GetMetadata().GetFields()[watermarkField].GetStringValue())
+func (s *sender) takeWatermark(text string) error {
+	watermark, err := decodeWatermark(text)
 	if err != nil {
 		return err
 	}
@@ -179,7 +183,7 @@ func (s *sender) takeWatermark(r *request) error {
 	}
 	s.takeTallies(watermark.Tallies)
 	watermark.Tallies, watermark.Covered = nil, s.watermark.Covered
-	if state := s.link.end.Store.Snapshot(); watermark.Own >= reconcile.CursorOf(state, s.link.peer.Name).Revision {
+	if state := s.link.end.Store.Snapshot(); watermark.Own >= s.taken.Of(state, s.link.peer.Name).Revision {
 		watermark.Covered = state.Cursor().Revision
 	}
 	s.watermark = watermark
