@@ -78,7 +78,7 @@ func (s *system) startFanOut(ctx context.Context, zones, servicesEach int, targe
 	if f.kds, err = s.startGlobal(ctx, f.load); err != nil {
 		return nil, err
 	}
-	f.profileAs(ctx, "first-sync", time.Second*time.Duration(1+zones/250))
+	f.profileAs(ctx, "first-sync", time.Second*time.Duration(1+zones/100))
 	if err := errors.Join(f.kds.connect(ctx, &f.firstSync, f.load.everything()), f.checkLive(ctx)); err != nil {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (f *fanOut) measureRestarts(ctx context.Context) error {
 				return err
 			}
 			if c == f.kds && round == restarts-1 {
-				f.profileAs(ctx, "restart", 2*time.Second)
+				f.profileAs(ctx, "restart", 4*time.Second)
 			}
 			if err := c.connect(ctx, &timings[i], simzone.Goal{}); err != nil {
 				return err

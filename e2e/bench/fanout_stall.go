@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/kds-mesh/kds/e2e/bench/internal/simzone"
@@ -56,12 +57,14 @@ func (f *fanOut) rewrite(ctx context.Context) error {
 }
 
 // liveHeap collects several times: pools and the encoded forms of old versions go one collection later.
-func (f *fanOut) liveHeap(ctx context.Context) (bytesize, error) {
-	for range 3 {
-		if _, err := get(ctx, f.kds.url+"/debug/pprof/heap?gc=1"); err != nil {
-			return 0, err
-		}
+func (f *fanOut) liveHeap(ctx context.Context) (size bytesize, err error) {
+	var profile string
+	for i := 0; i < 3 && err == nil; i++ {
+		profile, err = get(ctx, f.kds.url+"/debug/pprof/heap?gc=1&debug=1")
 	}
-	size, err := f.kds.metric(ctx, "go_memstats_heap_alloc_bytes")
-	return bytesize(size), err
+	if err == nil {
+		_, value, _ := strings.Cut(profile, "# HeapAlloc = ")
+		_, err = fmt.Sscan(value, &size)
+	}
+	return size, err
 }

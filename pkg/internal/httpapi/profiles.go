@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"net/http"
+	"runtime"
 	"runtime/pprof"
 	"strconv"
 	"time"
@@ -25,6 +26,9 @@ func (s *server) serveProfile(w http.ResponseWriter, r *http.Request) {
 	case name == "profile":
 		serveCPUProfile(w, r)
 	case name == "heap", name == "allocs", name == "goroutine":
+		if r.FormValue("gc") == "1" {
+			runtime.GC()
+		}
 		debug, _ := strconv.Atoi(r.FormValue("debug")) // anything else asks for the binary form
 		_ = pprof.Lookup(name).WriteTo(w, debug)       // the caller has gone
 	default:
