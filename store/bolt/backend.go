@@ -16,6 +16,10 @@ import (
 )
 
 const (
+	metaBucket      = "meta"
+	resourcesBucket = "resources"
+	statusBucket    = "status"
+
 	headKey       = "head"
 	entriesBucket = "entries"
 	recordsBucket = "records"
@@ -33,6 +37,10 @@ type backend struct {
 	progress func(loaded, total int)
 }
 
+func backendsOf(db *bbolt.DB, types *api.Types) (resources, status *backend) {
+	return &backend{db: db, types: types, root: []byte(resourcesBucket), ownsDB: true}, &backend{db: db, types: types, root: []byte(statusBucket)}
+}
+
 func (b *backend) Load() (*engine.Commit, error) {
 	loaded := engine.NewCommit()
 	return loaded, b.db.View(func(tx *bbolt.Tx) error {
@@ -40,9 +48,14 @@ func (b *backend) Load() (*engine.Commit, error) {
 		if root == nil {
 			return nil
 		}
-		if err := json.Unmarshal(root.Get([]byte(headKey)), &loaded.Head); err != nil {
-			return fmt.Errorf("read the head: %w", err)
+		var stored head
+		if json.Unmarshal(root.Get([]byte(headKey)), &stored) != nil || root.Bucket([]byte(entriesBucket)) == nil || root.Bucket([]byte(recordsBucket)) == nil {
+			return damaged("the head of its %s cannot be read", b.root)
 		}
+		if stored.Checksum != nil && *stored.Checksum != checksumOfHead(stored.Head)+checksumOfContent(root) {
+			return damaged("the checksum of its %s does not match", b.root)
+		}
+		loaded.Head = stored.Head
 		for name, value := range all(root.Bucket([]byte(recordsBucket))) {
 			loaded.Records[string(name)] = bytes.Clone(value)
 		}
@@ -51,7 +64,7 @@ func (b *backend) Load() (*engine.Commit, error) {
 		for key, value := range all(entries) {
 			change, err := recordpb.Decode(b.types, value)
 			if err != nil {
-				return fmt.Errorf("read %q: %w", key, err)
+				return fmt.Errorf("read %q: %w; if a later release wrote it, run that one", key, err)
 			}
 			if loaded.Entries[change.Resource.Key] = &change; b.progress != nil && len(loaded.Entries)%entriesPerProgress == 0 {
 				b.progress(len(loaded.Entries), total())
@@ -59,6 +72,15 @@ func (b *backend) Load() (*engine.Commit, error) {
 		}
 		return nil
 	})
+}
+
+func checksumOfContent(root *bbolt.Bucket) (sum checksum) {
+	for _, name := range []string{entriesBucket, recordsBucket} {
+		for key, value := range all(root.Bucket([]byte(name))) {
+			sum += checksumOf(key, value)
+		}
+	}
+	return sum
 }
 
 func all(bucket *bbolt.Bucket) func(yield func(key, value []byte) bool) {
@@ -71,53 +93,73 @@ func all(bucket *bbolt.Bucket) func(yield func(key, value []byte) bool) {
 }
 
 func (b *backend) Commit(commit *engine.Commit) error {
-	head, err := json.Marshal(commit.Head)
+	return b.db.Update(func(tx *bbolt.Tx) error { return b.write(tx, commit) })
+}
+
+func (b *backend) write(tx *bbolt.Tx, commit *engine.Commit) error {
+	entries, err := encodeEntries(commit)
 	if err != nil {
 		return err
 	}
+	root, err := tx.CreateBucketIfNotExists(b.root)
+	if err != nil {
+		return err
+	}
+	var before head
+	_ = json.Unmarshal(root.Get([]byte(headKey)), &before) // a new store has none
+	sum := checksumOfHead(commit.Head)
+	for name, values := range map[string]map[string][]byte{entriesBucket: entries, recordsBucket: commit.Records} {
+		change, err := write(root, name, values)
+		if err != nil {
+			return err
+		}
+		sum += change
+	}
+	if before.Checksum != nil {
+		sum += *before.Checksum - checksumOfHead(before.Head)
+	} else {
+		sum = checksumOfHead(commit.Head) + checksumOfContent(root)
+	}
+	encoded, err := json.Marshal(head{commit.Head, &sum})
+	if err != nil {
+		return err
+	}
+	return root.Put([]byte(headKey), encoded)
+}
+
+func encodeEntries(commit *engine.Commit) (_ map[string][]byte, err error) {
 	entries := make(map[string][]byte, len(commit.Entries))
 	for key, change := range commit.Entries {
 		var value []byte
 		if change != nil {
 			if value, err = recordpb.Encode(*change); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		entries[string(key.Type)+"/"+key.Mesh+"/"+key.Name] = value
 	}
-	return b.db.Update(func(tx *bbolt.Tx) error {
-		root, err := tx.CreateBucketIfNotExists(b.root)
-		if err != nil {
-			return err
-		}
-		if err := write(root, entriesBucket, entries); err != nil {
-			return err
-		}
-		if err := write(root, recordsBucket, commit.Records); err != nil {
-			return err
-		}
-		return root.Put([]byte(headKey), head)
-	})
+	return entries, nil
 }
 
-// write stores values, and deletes the keys whose value is nil.
-func write(root *bbolt.Bucket, name string, values map[string][]byte) error {
+// write stores values, and deletes the keys whose value is nil. It returns what that adds to the checksum.
+func write(root *bbolt.Bucket, name string, values map[string][]byte) (change checksum, err error) {
 	bucket, err := root.CreateBucketIfNotExists([]byte(name))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	// bbolt splits nodes only at commit, so unordered inserts would take quadratic time.
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if values[key] == nil {
-			err = bucket.Delete([]byte(key))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		key, value := []byte(name), values[name]
+		if change += checksumOf(key, value) - checksumOf(key, bucket.Get(key)); value == nil {
+			err = bucket.Delete(key)
 		} else {
-			err = bucket.Put([]byte(key), values[key])
+			err = bucket.Put(key, value)
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return change, nil
 }
 
 func (b *backend) Close() error {

@@ -1,8 +1,8 @@
 // Package bolt is the default store: one bbolt file in a directory, with no set-up.
 //
 // The file has the bucket "meta", with the format version, and the buckets
-// "resources" and "status". Each of those two holds its head as JSON and the
-// buckets "entries" and "records".
+// "resources" and "status". Each of those two holds its head as JSON, with a
+// checksum, and the buckets "entries" and "records".
 package bolt
 
 import (
@@ -25,22 +25,33 @@ const (
 	dataFile  = "kds.db"
 	ownerFile = "owner"
 
+	formatKey     = "format"
 	formatVersion = "1"
 
 	// tryOnce makes bbolt try the lock once; no timeout would wait for ever.
 	tryOnce = time.Nanosecond
-	// minFileSize is the four pages with which bbolt starts a file.
-	minFileSize = 4 * 4096
 )
 
-// Open opens the store in dir, creating both if need be. If another process has
-// it open, Open fails at once and names that process.
+// Open opens the store in dir, creating both if need be. If another process has it open, Open fails
+// at once and names that process. A file that is damaged or of another format is refused, and left as it is.
 func Open(dir string, types *api.Types) (store.Store, error) {
 	return OpenWithProgress(dir, types, func(int, int) {})
 }
 
 // OpenWithProgress is Open that tells, after every 10,000 resources, how far the loading is.
 func OpenWithProgress(dir string, types *api.Types, progress func(loaded, total int)) (store.Store, error) {
+	db, err := openDirectory(dir)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := load(db, dir, types, progress)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", db.Path(), err), db.Close())
+	}
+	return opened, nil
+}
+
+func openDirectory(dir string) (*bbolt.DB, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
@@ -52,82 +63,69 @@ func OpenWithProgress(dir string, types *api.Types, progress func(loaded, total 
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	opened, err := load(db, dir, types, progress)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
-	}
-	return opened, nil
+	return db, nil
 }
 
 func openFile(path string) (*bbolt.DB, error) {
-	if err := checkLength(path); err != nil {
+	isNew, err := checkFile(path)
+	if err != nil {
 		return nil, err
 	}
-	return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: tryOnce, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
-}
-
-// checkLength refuses a truncated file. To open one for writing, bbolt walks all
-// its pages, and crashes at the first that is missing.
-func checkLength(path string) error {
-	file, err := os.Stat(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	// An empty file is harmless only if no start has got as far as naming an owner.
-	if _, err := os.Stat(filepath.Join(filepath.Dir(path), ownerFile)); err != nil && file.Size() == 0 {
-		return nil
-	}
-	if file.Size() < minFileSize {
-		return truncated(file.Size(), minFileSize)
-	}
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: tryOnce, ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	return errors.Join(db.View(func(tx *bbolt.Tx) error {
-		// Another process may have grown the file before the lock was taken.
-		file, err := os.Stat(path)
-		if err == nil && file.Size() < tx.Size() {
-			return truncated(file.Size(), tx.Size())
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: tryOnce, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+	// What a full disk has left of the first pages would pass for a truncated store.
+	if isNew && err != nil && !errors.Is(err, bolterrors.ErrTimeout) {
+		if file, statErr := os.Stat(path); statErr == nil && file.Size() < int64(4*os.Getpagesize()) {
+			err = errors.Join(err, os.Remove(path))
 		}
-		return err
-	}), db.Close())
-}
-
-func truncated(size, needed int64) error {
-	return fmt.Errorf("it is truncated: it has %d bytes and needs at least %d; restore a backup, or move it away to start with an empty store", size, needed)
+	}
+	return db, err
 }
 
 func load(db *bbolt.DB, dir string, types *api.Types, progress func(loaded, total int)) (store.Store, error) {
-	if err := db.Update(checkFormat); err != nil {
+	if err := prepare(db, dir); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(writeOwner(dir), syncDirectory(dir)); err != nil {
+	resources, status := backendsOf(db, types)
+	resources.progress = progress
+	// The status store would write a second after it has loaded, so the resources must prove readable first.
+	loaded, err := resources.Load()
+	if err != nil {
 		return nil, err
 	}
-	return engine.Open(types,
-		&backend{db: db, types: types, root: []byte("resources"), ownsDB: true, progress: progress},
-		engine.Deferred(&backend{db: db, types: types, root: []byte("status")}))
+	return engine.Open(types, &loadedBackend{resources, loaded}, engine.Deferred(status))
 }
 
-func checkFormat(tx *bbolt.Tx) error {
-	if meta := tx.Bucket([]byte("meta")); meta != nil {
-		if found := string(meta.Get([]byte("format"))); found != formatVersion {
-			return fmt.Errorf("it has format version %q and this release reads version %q; run the release that wrote it, or a later one", found, formatVersion)
-		}
+// loadedBackend hands over once what has been loaded ahead.
+type loadedBackend struct {
+	*backend
+	loaded *engine.Commit
+}
+
+func (b *loadedBackend) Load() (loaded *engine.Commit, err error) {
+	loaded, b.loaded = b.loaded, nil
+	return loaded, nil
+}
+
+// prepare writes nothing to a file that has its format version.
+func prepare(db *bbolt.DB, dir string) error {
+	var isNew bool
+	err := db.View(func(tx *bbolt.Tx) error {
+		isNew = tx.Bucket([]byte(metaBucket)) == nil
 		return nil
+	})
+	if err == nil && isNew {
+		err = db.Update(func(tx *bbolt.Tx) error {
+			meta, err := tx.CreateBucket([]byte(metaBucket))
+			if err != nil {
+				return err
+			}
+			return meta.Put([]byte(formatKey), []byte(formatVersion))
+		})
 	}
-	if name, _ := tx.Cursor().First(); name != nil {
-		return errors.New("it was not written by kds")
-	}
-	meta, err := tx.CreateBucket([]byte("meta"))
 	if err != nil {
 		return err
 	}
-	return meta.Put([]byte("format"), []byte(formatVersion))
+	return errors.Join(writeOwner(dir), syncDirectory(dir))
 }
 
 // syncDirectory makes the new file's name durable, which bbolt leaves to its caller.

@@ -22,6 +22,7 @@ type Engine struct {
 	backend   Backend
 	status    store.Store
 	published atomic.Pointer[snapshot]
+	failures  atomic.Uint64
 
 	// committing is held during a commit, and taken before mu.
 	committing sync.Mutex
@@ -75,6 +76,9 @@ func (e *Engine) Snapshot() store.Snapshot { return e.published.Load() }
 
 // Status implements store.Store.
 func (e *Engine) Status() store.Store { return e.status }
+
+// FailedCommits counts those that the backend has refused.
+func (e *Engine) FailedCommits() uint64 { return e.failures.Load() }
 
 // InLineage implements store.Store.
 func (e *Engine) InLineage(cursor store.Cursor) bool {
@@ -135,6 +139,7 @@ func (e *Engine) commit() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err != nil {
+		e.failures.Add(1)
 		// The transactions that ran meanwhile built on the failed ones.
 		current.err = fmt.Errorf("write to the store: %w", err)
 		e.waiting.done, e.waiting.err = true, current.err
