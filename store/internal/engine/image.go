@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
+)
+
+// ErrNotEmpty refuses a restore.
+var ErrNotEmpty = errors.New("it holds data, which a restore never overwrites")
+
+// Image is all of a store, as a backend would load it.
+type Image struct {
+	Resources, Status *Commit
+}
+
+// ImageOf returns the newest durable state of a store. It delays no writer.
+func ImageOf(s store.Store) (Image, error) {
+	resources, isOwn := s.Snapshot().(*snapshot)
+	status, isOwnToo := s.Status().Snapshot().(*snapshot)
+	if !isOwn || !isOwnToo {
+		return Image{}, errors.New("the store is not one of kds")
+	}
+	return Image{resources.whole(), status.whole()}, nil
+}
+
+func (s *state) whole() *Commit {
+	whole := NewCommit()
+	whole.Head = s.head
+	s.byKey.Scan(func(change store.Change) bool {
+		whole.Entries[change.Resource.Key] = &change
+		return true
+	})
+	s.records.Scan(func(r record) bool {
+		whole.Records[r.name] = r.value
+		return true
+	})
+	return whole
+}
+
+// Open returns a store in memory that goes on from the image, in a new epoch.
+func (i Image) Open(types *api.Types) (*Engine, error) {
+	return Open(types, preloaded{i.Resources}, preloaded{i.Status})
+}
+
+type preloaded struct{ content *Commit }
+
+func (p preloaded) Load() (*Commit, error) { return p.content, nil }
+func (preloaded) Commit(*Commit) error     { return nil }
+func (preloaded) Close() error             { return nil }
+
+// HoldsData is false for a store that has been opened, and never written to.
+func (c *Commit) HoldsData() bool { return !c.isEmpty() }
