@@ -31,6 +31,8 @@ type ClientConfig struct {
 	Config
 	Zone string
 	Dial Dialer
+	// Addresses is how many Dial goes through in turn. All are tried before any long wait. Zero means one.
+	Addresses int
 	// Admin may be nil: the global then cannot fetch proxies' admin output.
 	Admin AdminHandler
 	// Track may be nil: the global then never learns that a revision is live.
@@ -86,7 +88,7 @@ func (c *Client) Restart() {
 // Run keeps the link up until ctx ends. It fails only if Dial does.
 func (c *Client) Run(ctx context.Context) error {
 	limits := c.end.Limits
-	retries := newRetrySchedule(limits)
+	retries := newRetrySchedule(limits).over(c.config.Addresses, limits)
 	for ctx.Err() == nil {
 		// Each link gets a new connection: the old one may be the reason that it failed.
 		conn, err := c.dial()
@@ -95,7 +97,7 @@ func (c *Client) Run(ctx context.Context) error {
 		}
 		began := time.Now()
 		err = c.runLink(ctx, conn)
-		if errors.Is(err, errRestart) || time.Since(began) > limits.ReconnectBackoff && !errors.Is(err, errStalled) {
+		if errors.Is(err, errRestart) || time.Since(began) > retries.soundAfter && !errors.Is(err, errStalled) {
 			retries.reset()
 		}
 		if waitToRetry(ctx, conn, retries.next()) {

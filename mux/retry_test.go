@@ -22,4 +22,13 @@ var _ = Describe("the waits after a link's failures", func() {
 		}
 		Expect(len(distinct)).To(BeNumerically(">", 5), "without jitter there are five values")
 	})
+
+	It("come only after each of several addresses has been tried, and do not grow", func() {
+		schedule := newRetrySchedule(DefaultLimits()).over(3, DefaultLimits())
+		Expect(schedule.next()).To(Equal(firstRetry))
+		for range 3 {
+			Expect([]time.Duration{schedule.next(), schedule.next()}).To(HaveEach(firstRetry))
+			Expect(schedule.next()).To(BeNumerically("~", 5*time.Second, time.Second+time.Millisecond))
+		}
+	})
 })

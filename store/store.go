@@ -5,7 +5,7 @@
 // follows the change feed by holding a snapshot, waiting on [Snapshot.Next], and
 // asking the newer one what changed.
 //
-// Packages memory and bolt implement the interfaces. They may gain methods, so
+// Packages memory, bolt and postgres implement the interfaces. They may gain methods, so
 // other code should wrap a Store rather than implement one.
 package store
 

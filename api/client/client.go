@@ -26,6 +26,8 @@ type Options struct {
 	Token string
 	// RootCAs verifies the server. Nil means the system's roots.
 	RootCAs *x509.CertPool
+	// OnStale, if set, is called for each answer that has rest.StaleHeader.
+	OnStale func()
 }
 
 // Client talks to one process.
@@ -34,6 +36,8 @@ type Client struct {
 	token string
 	http  *http.Client
 	types *api.Types
+	// onStale may be nil.
+	onStale func()
 }
 
 // New returns a client for the API at a URL such as http://127.0.0.1:5681.
@@ -48,7 +52,7 @@ func New(address string, options Options) (*Client, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: options.RootCAs, MinVersion: tls.VersionTLS12}}
 	// A redirect would turn a write into a read, or take the token elsewhere.
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{base: base, token: options.Token, types: api.NewTypes(), http: &http.Client{Transport: transport, CheckRedirect: noRedirects}}, nil
+	return &Client{base: base, token: options.Token, onStale: options.OnStale, types: api.NewTypes(), http: &http.Client{Transport: transport, CheckRedirect: noRedirects}}, nil
 }
 
 // Host is the host name or address in the client's URL.
@@ -97,6 +101,9 @@ func (c *Client) do(ctx context.Context, r call) ([]byte, http.Header, error) {
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return nil, nil, refusalOf(response, body)
+	}
+	if c.onStale != nil && response.Header.Get(rest.StaleHeader) != "" {
+		c.onStale()
 	}
 	return body, response.Header, nil
 }

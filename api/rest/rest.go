@@ -25,6 +25,8 @@ type Process struct {
 	// Zone and XDSAddress are set in a zone. The host is empty if it listens on every address.
 	Zone       string `json:"zone,omitempty"`
 	XDSAddress string `json:"xdsAddress,omitempty"`
+	// XDSReplicas are the addresses of the zone's other replicas.
+	XDSReplicas []string `json:"xdsReplicas,omitempty"`
 	// XDSInsecure means that the xDS port has neither TLS nor tokens.
 	XDSInsecure bool         `json:"xdsInsecure,omitempty"`
 	Revision    api.Revision `json:"revision"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ func newKdsctl() *cobra.Command {
 	return root
 }
 
-func (c *ctl) connect() (*client.Client, error) {
+func (c *ctl) connect(cmd *cobra.Command) (*client.Client, error) {
 	target := c.target
 	contexts, err := c.loadContexts()
 	if err != nil {
@@ -59,7 +60,9 @@ func (c *ctl) connect() (*client.Client, error) {
 	if target.API == "" || target.API == saved.API {
 		target = apiContext{API: cmp.Or(saved.API, defaultAPI), Token: cmp.Or(target.Token, saved.Token), CAFile: target.CAFile, CA: saved.CA}
 	}
-	options := client.Options{Token: target.Token}
+	options := client.Options{Token: target.Token, OnStale: sync.OnceFunc(func() {
+		note(cmd, "warning: %s is out of touch with its database, so its answers may be out of date", target.API)
+	})}
 	if target.CAFile != "" {
 		options.RootCAs, err = ca.ReadPool(target.CAFile)
 	} else if target.CA != "" {
@@ -80,7 +83,7 @@ func (c *ctl) online(run action) func(*cobra.Command, []string) error {
 		if c.timeout <= 0 {
 			return errors.New("--timeout must be more than 0; `kdsctl status` answers without waiting")
 		}
-		server, err := c.connect()
+		server, err := c.connect(cmd)
 		if err != nil {
 			return err
 		}

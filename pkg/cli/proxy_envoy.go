@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,7 @@ type envoyFlags struct {
 	transport    *choice
 	adminAddress string
 	adminPort    uint16
-	xdsAddress   string
+	xdsAddresses []string
 	validFor     time.Duration
 }
 
@@ -30,7 +31,7 @@ func addEnvoyFlags(cmd *cobra.Command, adminDefault string) *envoyFlags {
 		string(envoy.Delta), string(envoy.StateOfTheWorld), string(envoy.Separate), string(envoy.SeparateDelta), string(envoy.REST), string(envoy.Files))}
 	cmd.Flags().Uint16Var(&f.adminPort, "admin-port", 0, "`port` of Envoy's admin interface (default networking.admin.port, or "+adminDefault+")")
 	cmd.Flags().StringVar(&f.adminAddress, "admin-address", "127.0.0.1", "`IP` of the admin interface, which has no credentials")
-	cmd.Flags().StringVar(&f.xdsAddress, "xds-server", "", "`HOST:PORT` at which Envoy reaches the zone (default what the zone reports)")
+	cmd.Flags().StringSliceVar(&f.xdsAddresses, "xds-server", nil, "`HOST:PORT` at which Envoy reaches the zone, or one for each replica (default what the zone reports)")
 	cmd.Flags().DurationVar(&f.validFor, "valid-for", sidecar.DefaultTokenLifetime, "how long the proxy's token is valid")
 	return f
 }
@@ -40,14 +41,18 @@ func (f *envoyFlags) options() (sidecar.Options, error) {
 	if err != nil {
 		return sidecar.Options{}, fmt.Errorf("--admin-address must be an IP address, not %q", f.adminAddress)
 	}
-	if _, _, ok := sidecar.SplitAddress(f.xdsAddress); !ok && f.xdsAddress != "" {
-		return sidecar.Options{}, fmt.Errorf("--xds-server must be HOST:PORT, not %q", f.xdsAddress)
+	xdsAddress, transport := strings.Join(f.xdsAddresses, ","), envoy.Transport(f.transport.value)
+	if _, ok := sidecar.SplitAddresses(xdsAddress); !ok && xdsAddress != "" {
+		return sidecar.Options{}, fmt.Errorf("--xds-server must be HOST:PORT, not %q", xdsAddress)
+	}
+	if len(f.xdsAddresses) > 1 && !(sidecar.Options{Transport: transport}).TakesReplicas() {
+		return sidecar.Options{}, fmt.Errorf("--transport %s takes one --xds-server, since all its subscriptions must reach the same replica; use delta or sotw", transport)
 	}
 	if f.validFor < time.Second {
 		return sidecar.Options{}, errors.New("--valid-for must be at least 1s")
 	}
 	return sidecar.Options{
-		Transport: envoy.Transport(f.transport.value), AdminIP: ip, AdminPort: f.adminPort, XDSAddress: f.xdsAddress, TokenLifetime: f.validFor,
+		Transport: transport, AdminIP: ip, AdminPort: f.adminPort, XDSAddress: xdsAddress, TokenLifetime: f.validFor,
 	}, nil
 }
 
@@ -146,7 +151,7 @@ func (c *ctl) proxyRunCommand() *cobra.Command {
 		}
 		options, optionsErr := flags.options()
 		program, envoyErr := sidecar.FindEnvoy(*envoyPath)
-		server, serverErr := c.connect()
+		server, serverErr := c.connect(cmd)
 		if err := errors.Join(optionsErr, envoyErr, serverErr); err != nil {
 			return err
 		}

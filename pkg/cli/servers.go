@@ -17,6 +17,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/global"
 	"github.com/kds-mesh/kds/pkg/zone"
 	"github.com/kds-mesh/kds/store/memory"
+	"github.com/kds-mesh/kds/store/postgres"
 )
 
 const (
@@ -52,7 +53,7 @@ func newZoneRunCommand() *cobra.Command {
 	flags.StringVar(&config.Name, "name", "", "the zone's `name`; a join string gives it too")
 	flags.StringVar(&config.JoinFile, "join-file", "", "`file` with the join string from kdsctl token create zone")
 	flags.StringVar(&config.Join, "join", "", "the join `string` itself; other users of this machine can see a flag, but not KDS_JOIN")
-	flags.StringVar(&config.Global, "global", "", "the global's `URL`, grpc://HOST:PORT or grpcs://HOST:PORT; without it or a join string the zone runs alone")
+	globals := flags.StringSlice("global", nil, "the global's `URL`, grpc://HOST:PORT or grpcs://HOST:PORT, or one for each replica; without it or a join string the zone runs alone")
 	flags.StringVar(&config.GlobalCAFile, "global-ca-file", "", "`file` with the CA of a global that gave no join string, such as Kuma's")
 	flags.StringVar(&config.XDSAddress, "xds-addr", "127.0.0.1:5678", "`HOST:PORT` that proxies dial")
 	flags.DurationVar(&config.ClusterLinger, "cluster-linger", zone.DefaultClusterLinger, "how long a proxy keeps a cluster after its last route has left it, and an ingress or egress a withdrawn service")
@@ -63,8 +64,9 @@ func newZoneRunCommand() *cobra.Command {
 		"wait before the second retry of a failed link; the first is at once")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		// An unset shell variable must not cut a zone off from its global.
-		for _, name := range []string{"global", "join", "join-file"} {
-			if flag := flags.Lookup(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+		config.Global = strings.Join(*globals, ",")
+		for name, value := range map[string]string{"global": config.Global, "join": config.Join, "join-file": config.JoinFile} {
+			if flags.Changed(name) && strings.TrimSpace(value) == "" {
 				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 			}
 		}
@@ -83,7 +85,9 @@ func newZoneRunCommand() *cobra.Command {
 func addServerFlags(cmd *cobra.Command, config *global.Common, dataDir string) func() error {
 	flags := cmd.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", dataDir, "`directory` of the store and the audit log")
-	backend := addChoice(cmd, "store", "", "where resources are kept; memory keeps nothing past the process", "bolt", "memory")
+	// It is checked later, since the error of a flag quotes its value.
+	backend := flags.String("store", "bolt", "`where` resources are kept: bolt, memory, which keeps nothing past the process, or a postgres:// URL, which replicas share")
+	_ = cmd.RegisterFlagCompletionFunc("store", cobra.FixedCompletions([]string{"bolt", "memory", "postgres://"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	flags.StringVar(&config.APIAddress, "api-addr", "127.0.0.1:5681", "`HOST:PORT` of the REST API, /ready, /healthy and /metrics")
 	flags.BoolVar(&config.Insecure, "insecure", false, "plaintext and no tokens on the KDS and xDS ports; admits every zone")
 	flags.StringVar(&config.TLSCertFile, "tls-cert-file", "", "`file` with a certificate to serve instead of those of the own CA; reloaded when it changes")
@@ -98,13 +102,19 @@ func addServerFlags(cmd *cobra.Command, config *global.Common, dataDir string) f
 	newLogger := addLogFlags(cmd)
 	return func() (err error) {
 		config.Logger = newLogger()
-		if backend.value == "memory" {
-			if flags.Changed("data-dir") {
+		if *backend != "bolt" && !flags.Changed("data-dir") {
+			config.DataDir = ""
+		}
+		switch {
+		case postgres.IsURL(*backend):
+			config.Database = *backend
+		case *backend == "memory":
+			if config.DataDir != "" {
 				config.Logger.Warn("--store memory keeps no resources in --data-dir, only the audit log")
-			} else {
-				config.DataDir = ""
 			}
 			config.Store = memory.New(api.NewTypes())
+		case *backend != "bolt":
+			return errors.New("--store must be bolt, memory or a postgres:// URL")
 		}
 		config.Features, err = featuresWithout(*disabled)
 		return errors.Join(err, checkLimits(flags, config.Limits))

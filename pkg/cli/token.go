@@ -49,9 +49,9 @@ func createToken(ctx context.Context, cmd *cobra.Command, server *client.Client,
 func (c *ctl) zoneTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "zone NAME", Short: "Print the join string of a zone: its token, and the global's address and CA", Args: cobra.ExactArgs(1)}
 	validFor := cmd.Flags().Duration("valid-for", 365*day, "how long the token is valid")
-	global := cmd.Flags().String("global", "", "`URL` that the zone is to dial, grpcs://HOST:PORT (default what the global advertises)")
+	global := cmd.Flags().StringSlice("global", nil, "`URL` that the zone is to dial, grpcs://HOST:PORT, or one for each replica (default what the global advertises)")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
-		return createToken(ctx, cmd, server, rest.TokenRequest{Grant: rest.Grant{Name: args[0], Role: rest.RoleZone}, ValidFor: validFor.String(), Global: *global})
+		return createToken(ctx, cmd, server, rest.TokenRequest{Grant: rest.Grant{Name: args[0], Role: rest.RoleZone}, ValidFor: validFor.String(), Global: strings.Join(*global, ",")})
 	})
 	return cmd
 }

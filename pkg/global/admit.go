@@ -65,8 +65,10 @@ func (g *global) Join(globalURL string) (join auth.Join, err error) {
 			return join, err
 		}
 	}
-	if parsed, err := url.Parse(join.Global); err != nil || parsed.Scheme != "grpcs" || parsed.Port() == "" {
-		return join, errors.New("the global's address must be grpcs://HOST:PORT")
+	for address := range strings.SplitSeq(join.Global, ",") {
+		if parsed, err := url.Parse(strings.TrimSpace(address)); err != nil || parsed.Scheme != "grpcs" || parsed.Port() == "" {
+			return join, errors.New("the global's address must be grpcs://HOST:PORT")
+		}
 	}
 	if g.TLSCertFile == "" {
 		join.Pin = g.Authority.Pin()

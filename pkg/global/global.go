@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/process"
+	"github.com/kds-mesh/kds/pkg/internal/replicas"
 	"github.com/kds-mesh/kds/pkg/internal/watermark"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
 	"github.com/kds-mesh/kds/reconcile"
@@ -55,7 +57,7 @@ type global struct {
 	*base
 	config    Config
 	listener  net.Listener
-	links     *mux.Server
+	links     *replicas.Links
 	writer    *writes.Writer
 	watermark *watermark.Global
 	// departures wakes the expiry of zones.
@@ -75,8 +77,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	if g.listener, err = g.Listen(ctx, "--kds-addr", config.KDSAddress); err != nil {
 		return err
 	}
+	g.Replicas.Advertise(g.listener.Addr(), g.AdvertiseHost)
 	serverConfig := g.serverConfig()
-	g.links = mux.NewServer(serverConfig)
+	g.links = replicas.NewLinks(g.Replicas, serverConfig)
 	g.writer = &writes.Writer{Store: g.Store, AllowUnenforced: g.AllowUnenforced, IsConnected: g.isConnected, OnDeleted: g.forgetZone}
 	g.watermark = &watermark.Global{Store: g.Store, Links: g.links, ReconnectedBy: time.Now().Add(g.links.LongestRedial())}
 	g.writer.Phases = identity.NewDriver(identity.Config{Store: g.Store, Gate: g.watermark, Logger: g.Logger, Registerer: g.Metrics})
@@ -96,7 +99,8 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.OnReady != nil {
 		config.OnReady(addresses)
 	}
-	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) }, g.expireZones, g.writer.Phases.Run, g.writer.Rollouts.Run)
+	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) },
+		g.Replicas.Once(g.expireZones, g.mendInsights, g.writer.Phases.Run, g.writer.Rollouts.Run))
 }
 
 func checkCAFile(config Config) error {
@@ -126,7 +130,7 @@ func (g *global) serverConfig() mux.ServerConfig {
 }
 
 func (g *global) prepareStore(ctx context.Context) error {
-	if err := g.writer.Seed(ctx); err != nil {
+	if err := g.Replicas.First(ctx, g.writer.Seed); err != nil {
 		return fmt.Errorf("create the default mesh: %w", err)
 	}
 	_, err := g.Store.Update(ctx, func(tx store.Tx) error {
@@ -137,6 +141,9 @@ func (g *global) prepareStore(ctx context.Context) error {
 		_, err := tx.Put(&api.Resource{Key: key, Spec: &systempb.Config{Config: strings.ToLower(rand.Text())}})
 		return err
 	})
+	if g.Replicas != nil {
+		return err // the others' links are still open
+	}
 	return errors.Join(err, insight.CloseAll(ctx, g.Store, api.ZoneInsightType, api.ZoneType))
 }
 
@@ -149,5 +156,7 @@ func (g *global) advertisedURL() (string, error) {
 	case net.ParseIP(host).IsUnspecified():
 		host, err = os.Hostname()
 	}
-	return "grpcs://" + net.JoinHostPort(host, port), err
+	own := net.JoinHostPort(host, port)
+	others := slices.DeleteFunc(g.Replicas.Advertised(), func(other string) bool { return other == own })
+	return "grpcs://" + strings.Join(append([]string{own}, others...), ",grpcs://"), err
 }

@@ -131,7 +131,9 @@ func (g *global) forgetZone(ctx context.Context, key api.Key) {
 	if key.Type != api.ZoneType {
 		return
 	}
-	g.links.Forget(key.Name)
+	if err := g.links.Forget(ctx, key.Name); err != nil {
+		g.Logger.Error("cannot drop the link of a deleted zone", "zone", key.Name, "error", err)
+	}
 	if _, err := g.Store.Status().Update(ctx, func(tx store.Tx) error {
 		tx.Delete(insightKey(key.Name))
 		reconcile.Forget(tx, key.Name)

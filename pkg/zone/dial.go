@@ -28,14 +28,14 @@ import (
 // globalRoute is how a zone reaches its global.
 type globalRoute struct {
 	zone string
-	// address is HOST:PORT, or "" for a zone that runs alone.
-	address string
+	// addresses are the HOST:PORT of each replica, and none for a zone that runs alone.
+	addresses []string
 	// tls is nil for plaintext.
 	tls   *tls.Config
 	token string
 }
 
-func (r globalRoute) isAlone() bool { return r.address == "" }
+func (r globalRoute) isAlone() bool { return len(r.addresses) == 0 }
 
 // advise reads gRPC's text, which is all that it keeps of a failed handshake.
 func (r globalRoute) advise(reason string) string {
@@ -47,7 +47,7 @@ func (r globalRoute) advise(reason string) string {
 		return "the global hung up on plaintext; unless it runs with --insecure it takes only TLS: " +
 			"run `kdsctl token create zone " + r.zone + "` there, and pass the result in --join-file"
 	case mentions("does not look like a TLS handshake"):
-		return "the global answers in plaintext; start it without --insecure, or drop the join string and pass --global grpc://" + r.address
+		return "the global answers in plaintext; start it without --insecure, or drop the join string and pass --global grpc://" + r.addresses[0]
 	case mentions("unknown authority"):
 		return "the global's CA is not known here; pass a join string in --join-file, or the CA in --global-ca-file"
 	default:
@@ -75,15 +75,28 @@ func (c Config) routeToGlobal() (globalRoute, error) {
 	case join.Zone != "" && join.Zone != route.zone:
 		return route, fmt.Errorf("--name is %s, but the join string is for zone %s", route.zone, join.Zone)
 	}
-	address := cmp.Or(c.Global, join.Global)
+	addresses := cmp.Or(c.Global, join.Global)
+	switch {
+	case addresses == "" && c.GlobalCAFile != "":
+		return route, errors.New("--global-ca-file needs --global")
+	case addresses == "":
+		return route, nil
+	}
+	for address := range strings.SplitSeq(addresses, ",") {
+		if err := c.addAddress(&route, strings.TrimSpace(address), join); err != nil {
+			return route, err
+		}
+	}
+	return route, nil
+}
+
+func (c Config) addAddress(route *globalRoute, address string, join auth.Join) error {
 	target, err := url.Parse(address)
 	switch {
-	case address == "" && c.GlobalCAFile != "":
-		return route, errors.New("--global-ca-file needs --global")
-	case address == "":
-		return route, nil
 	case err != nil || target.Port() == "" || target.Hostname() == "" || (target.Scheme != "grpc" && target.Scheme != "grpcs"):
-		return route, fmt.Errorf("--global must be grpc://HOST:PORT or grpcs://HOST:PORT, not %q", address)
+		return fmt.Errorf("--global must be grpc://HOST:PORT or grpcs://HOST:PORT, not %q", address)
+	case !route.isAlone() && (route.tls != nil) != (target.Scheme == "grpcs"):
+		return errors.New("the addresses in --global must be all grpc:// or all grpcs://")
 	case target.Scheme == "grpcs":
 		route.tls, err = c.trust(join)
 	case join.Token != "" || c.GlobalCAFile != "":
@@ -91,8 +104,8 @@ func (c Config) routeToGlobal() (globalRoute, error) {
 	case !c.Insecure && !loopback.IsHost(target.Hostname()):
 		err = fmt.Errorf("--global %s is plaintext to another machine; use a join string, or pass --insecure", address)
 	}
-	route.address = target.Host
-	return route, err
+	route.addresses = append(route.addresses, target.Host)
+	return err
 }
 
 func (c Config) readJoin() (auth.Join, error) {
@@ -130,15 +143,18 @@ func (c Config) trust(join auth.Join) (config *tls.Config, err error) {
 	return config, err
 }
 
-// dialer reads the files again for each connection, so a new token needs no restart.
+// dialer reads the files again for each connection, so a new token needs no restart. Each goes to the next address.
 func (c Config) dialer(route globalRoute, log *slog.Logger) mux.Dialer {
 	c.Name = route.zone
+	dialled := 0
 	return func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
 		if fresh, err := c.routeToGlobal(); err != nil {
 			log.Error("keeping the previous credentials", "error", err)
-		} else {
+		} else if !fresh.isAlone() {
 			route = fresh
 		}
+		address := route.addresses[dialled%len(route.addresses)]
+		dialled++
 		transport := insecure.NewCredentials()
 		if route.tls != nil {
 			transport = credentials.NewTLS(route.tls)
@@ -147,7 +163,7 @@ func (c Config) dialer(route globalRoute, log *slog.Logger) mux.Dialer {
 			options = append(options, grpc.WithPerRPCCredentials(bearer(route.token)))
 		}
 		// Passing the name through leaves it to be resolved at each dial, and asks for no service config.
-		return grpc.NewClient("passthrough:///"+route.address, append(options, grpc.WithTransportCredentials(transport))...)
+		return grpc.NewClient("passthrough:///"+address, append(options, grpc.WithTransportCredentials(transport))...)
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 
 // Process implements httpapi.Role.
 func (z *zone) Process() rest.Process {
-	return rest.Process{Mode: api.OriginZone, Zone: z.name, XDSAddress: z.listener.Addr().String(), XDSInsecure: z.Insecure}
+	return rest.Process{Mode: api.OriginZone, Zone: z.name, XDSAddress: z.listener.Addr().String(), XDSReplicas: z.Replicas.Advertised(), XDSInsecure: z.Insecure}
 }
 
 // Join implements httpapi.Role.
@@ -98,8 +98,7 @@ func (z *zone) Adopt(ctx context.Context, _ string) error {
 	if _, err := z.Store.Update(ctx, func(tx store.Tx) error { reconcile.Adopt(tx, reconcile.GlobalPeer); return nil }); err != nil {
 		return err
 	}
-	z.link.Restart()
-	return nil
+	return z.link.Restart(ctx)
 }
 
 // ownDefaultsOver tells of the default policies that the zone made for one of the

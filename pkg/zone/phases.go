@@ -21,7 +21,7 @@ func (z *zone) assemblePhases(config Config, others ...*progress.Mark) *identity
 	z.watermark = &watermark.Zone{Name: z.name, Store: z.Store, Proxies: z.proxies}
 	driver := identity.NewDriver(identity.Config{
 		Store: z.Store, Zone: z.name, Gate: z.watermark, Others: others, Soak: cmp.Or(config.MutualTLSSoak, DefaultMutualTLSSoak),
-		Logger: z.Logger, Registerer: z.Metrics,
+		IsReplica: z.Replicas != nil, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	z.watermark.Controllers = append(progress.Controllers{&driver.Progress}, others...)
 	return driver

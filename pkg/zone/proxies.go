@@ -97,14 +97,14 @@ func (z *zone) CurrentInsight(stored *api.Resource) *api.Resource { return store
 
 // recordConnection writes an insight only when a proxy comes or goes, so that a
 // change of configuration sends the global nothing per proxy.
-func (z *zone) recordConnection(status xds.ProxyStatus) {
+func (z *zone) recordConnection(instance string, status xds.ProxyStatus) {
 	_, err := z.Store.Status().Update(context.Background(), func(tx store.Tx) error {
 		proxy, key := z.Store.Snapshot().Get(status.Key), insight.KeyOf(status.Key)
 		if proxy == nil || proxy.Source.Peer != "" {
 			return nil
 		}
 		earlier := insight.Subscriptions(tx.Get(key))
-		_, err := tx.Put(&api.Resource{Key: key, Labels: proxy.Labels, Spec: insight.Spec(proxy.Type, insight.With(earlier, z.subscription(status, earlier)))})
+		_, err := tx.Put(&api.Resource{Key: key, Labels: proxy.Labels, Spec: insight.Spec(proxy.Type, insight.With(earlier, subscriptionOf(instance, status, earlier)))})
 		return err
 	})
 	if err := errors.Join(err, insight.NoteConnected(context.Background(), z.Store, status.Key)); err != nil {
@@ -112,10 +112,10 @@ func (z *zone) recordConnection(status xds.ProxyStatus) {
 	}
 }
 
-func (z *zone) subscription(status xds.ProxyStatus, earlier []*meshpb.Subscription) *meshpb.Subscription {
+func subscriptionOf(instance string, status xds.ProxyStatus, earlier []*meshpb.Subscription) *meshpb.Subscription {
 	now := timestamppb.New(status.Since)
 	subscription := &meshpb.Subscription{
-		Id: status.StreamID, ControlPlaneInstanceId: z.InstanceID, ConnectTime: now,
+		Id: status.StreamID, ControlPlaneInstanceId: instance, ConnectTime: now,
 		Status:  &meshpb.Subscription_Status{LastUpdateTime: now, Total: &meshpb.Subscription_Counts{}},
 		Version: &meshpb.Subscription_Version{KumaDp: &meshpb.Subscription_Sidecar{}, Envoy: &meshpb.Subscription_Envoy{Version: status.EnvoyVersion}},
 	}

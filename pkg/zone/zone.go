@@ -8,16 +8,16 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
-	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/hostnames"
-	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/offers"
 	"github.com/kds-mesh/kds/pkg/internal/pin"
 	"github.com/kds-mesh/kds/pkg/internal/presence"
 	"github.com/kds-mesh/kds/pkg/internal/process"
+	"github.com/kds-mesh/kds/pkg/internal/replicas"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/pkg/internal/watermark"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
@@ -40,7 +40,7 @@ type Config struct {
 	Common
 	// Name may be empty if a join string gives it.
 	Name string
-	// Global is grpc://HOST:PORT or grpcs://HOST:PORT. It overrides the address in a join string.
+	// Global is grpc://HOST:PORT or grpcs://HOST:PORT, or one for each replica with commas. It overrides the address in a join string.
 	Global string
 	// Join is a join string. JoinFile holds one, and is read again for each connection.
 	Join, JoinFile string
@@ -72,10 +72,10 @@ type zone struct {
 	*base
 	name      string
 	listener  net.Listener
-	proxies   *xds.Server
+	proxies   *replicas.Proxies
 	watermark *watermark.Zone
 	// link is nil for a zone that runs alone.
-	link *mux.Client
+	link *replicas.Link
 }
 
 // Run serves until ctx ends, and returns nil after a clean stop.
@@ -93,6 +93,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if z.listener, err = z.Listen(ctx, "--xds-addr", config.XDSAddress); err != nil {
 		return err
 	}
+	z.Replicas.Advertise(z.listener.Addr(), z.AdvertiseHost)
 	writer := &writes.Writer{Store: z.Store, Zone: z.name, Alone: route.isAlone(), AllowUnenforced: z.AllowUnenforced, OnDeleted: z.forgetProxy}
 	writer.IsStranded = z.isStranded
 	if err := z.prepareStore(ctx, writer); err != nil {
@@ -102,56 +103,56 @@ func Run(ctx context.Context, config Config) (err error) {
 	z.exportPins()
 	z.exportGauges(config, route, writer.Phases)
 	addresses := Addresses{API: z.APIListener.Addr().String(), XDS: z.listener.Addr().String()}
-	z.Logger.Info("the zone is ready", "api", addresses.API, "xds", addresses.XDS, "global", cmp.Or(route.address, "none"))
+	z.Logger.Info("the zone is ready", "api", addresses.API, "xds", addresses.XDS, "global", cmp.Or(strings.Join(route.addresses, ","), "none"))
 	if config.OnReady != nil {
 		config.OnReady(addresses)
 	}
-	return z.Serve(ctx, z, writer, tasks...)
+	return z.Serve(ctx, relaying{z}, writer, tasks...)
 }
 
 func (z *zone) prepareStore(ctx context.Context, writer *writes.Writer) error {
 	if writer.Alone {
-		if err := writer.Seed(ctx); err != nil {
+		if err := z.Replicas.First(ctx, writer.Seed); err != nil {
 			return fmt.Errorf("create the default mesh: %w", err)
 		}
 	}
-	for _, kind := range api.ProxyKinds() {
-		if err := insight.CloseAll(ctx, z.Store, kind.Insight, kind.Type); err != nil {
-			return err
-		}
+	if z.Replicas != nil {
+		return nil // the others' connections are still open
 	}
-	return nil
+	return z.closeInsights(ctx)
 }
 
 // assemble makes the parts of the zone, and returns the tasks that run them.
 func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
-	present := presence.NewController(z.Store, cmp.Or(config.ProxyGrace, DefaultProxyGrace), z.Logger)
+	newPresence := func() *presence.Controller {
+		return presence.NewController(z.Store, cmp.Or(config.ProxyGrace, DefaultProxyGrace), z.Logger)
+	}
+	present := newPresence()
 	host := z.newHost(writer)
-	z.proxies = xds.NewServer(xds.Config{
+	z.proxies = replicas.NewProxies(z.Replicas, z.InstanceID, xds.Config{
 		Store: z.Store, Zone: z.name, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
 		TLS: z.portTLS(), Authenticate: host.Authenticate, OnRefusal: z.auditRefusal, Routes: map[string]http.Handler{"POST /bootstrap": host},
-		OnConnection: z.recordConnection, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
+		OnConnection: func(status xds.ProxyStatus) { z.recordConnection(z.InstanceID, status) }, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
 	offering := offers.NewController(z.Store, z.proxies, cmp.Or(config.ClusterLinger, DefaultClusterLinger), z.Logger)
 	writer.Phases = z.assemblePhases(config, &generator.Progress, &offering.Progress)
-	tasks := []func(context.Context) error{
-		func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) },
-		generator.Run, offering.Run, writer.Phases.Run,
-		present.Run, host.Run,
-	}
+	postProgress, followProgress := z.Replicas.ShareProgress(z.watermark.Controllers)
+	tasks := []replicas.Task{func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) }, host.Run, followProgress}
+	once := []replicas.Task{generator.Run, offering.Run, writer.Phases.Run, z.attending(present, newPresence), postProgress}
 	if route.isAlone() {
-		return tasks
+		return append(tasks, z.Replicas.Answering(z.AdminOutput, nil), z.Replicas.Once(once...))
 	}
 	synced := pin.Synced(z.Store)
 	linkConfig := z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.forgettingPhases(z.warningOfUnenforced(reconcile.ZoneSyncCallback(synced))))
 	linkConfig.Store = synced
-	z.link = mux.NewClient(mux.ClientConfig{
-		Config: linkConfig, Zone: z.name, Dial: config.dialer(route, z.Logger), Admin: z.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
+	z.link = replicas.NewLink(z.Replicas, mux.ClientConfig{
+		Config: linkConfig, Zone: z.name, Dial: config.dialer(route, z.Logger), Addresses: len(route.addresses),
+		Admin: relaying{z}.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
 	})
 	writer.BeforeApply = z.awaitFirstSync
 	resolver := &hostnames.Resolver{Store: z.Store, LookUp: net.DefaultResolver.LookupNetIP, Refresh: hostnames.Refresh, Logger: z.Logger}
-	return append(tasks, resolver.Run, z.link.Run)
+	return append(tasks, z.link.Follow, z.Replicas.Answering(z.AdminOutput, z.link), z.Replicas.Once(append(once, resolver.Run, z.link.Run)...))
 }
 
 // awaitFirstSync lets a script start a new zone and write to it at once: the

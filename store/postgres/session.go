@@ -27,11 +27,12 @@ const (
 	seatNews = "seats"
 )
 
-// settings keep a server's defaults from weakening a commit or the lock.
+// settings keep a server's defaults from weakening a commit or the lock, or ending a quiet connection.
 const settings = `
 	SET default_transaction_isolation = 'read committed';
 	SET idle_in_transaction_session_timeout = '1min';
 	SET plan_cache_mode = force_custom_plan;
+	SELECT set_config('idle_session_timeout', '0', false) WHERE current_setting('idle_session_timeout', true) IS NOT NULL;
 	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 // evict also ends the connections of those that it unseats, or a paused replica would keep the writers' lock.

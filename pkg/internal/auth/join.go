@@ -12,7 +12,7 @@ const joinPrefix = "kdsjoin1_"
 // Join is all that a zone needs to reach its global. As text it is a secret.
 type Join struct {
 	Zone string `json:"zone"`
-	// Global is a grpcs:// URL.
+	// Global is a grpcs:// URL, or several with commas.
 	Global string `json:"global"`
 	Token  string `json:"token"`
 	// Pin is that of the global's own CA. It is empty if the global has a

@@ -47,6 +47,8 @@ type ledger struct {
 
 	// revoked has an entry for each of Tokens.
 	revoked map[string]bool
+	// record is how it is stored.
+	record []byte
 }
 
 type signingKey struct {
@@ -65,11 +67,10 @@ func newSigningKey() signingKey {
 // Keyring is safe for concurrent use.
 type Keyring struct {
 	store store.Store
-	// writing orders the changes to the ledger.
-	writing sync.Mutex
 
-	mu     sync.Mutex
-	ledger ledger
+	mu sync.Mutex
+	// ledger is the one in force, and written the last that this process made, which spares decoding it.
+	ledger, written ledger
 	// watched maps the contexts of live streams to their tokens.
 	watched map[*context.CancelCauseFunc]rest.Token
 }
@@ -78,50 +79,84 @@ type Keyring struct {
 func OpenKeyring(ctx context.Context, s store.Store) (*Keyring, error) {
 	k := &Keyring{store: s, watched: map[*context.CancelCauseFunc]rest.Token{}}
 	if stored := s.Snapshot().Record(recordName); stored != nil {
-		if json.Unmarshal(stored, &k.ledger) != nil {
-			return nil, errors.New("the store's signing keys are unreadable")
-		}
-		k.ledger = k.ledger.indexed()
-		return k, nil
+		_, err := k.decode(stored)
+		return k, err
 	}
-	_, err := k.Rotate(ctx, false)
-	return k, err
+	return k, k.change(ctx, func(l *ledger) error {
+		if len(l.Keys) == 0 { // or another replica was first
+			l.Keys = []signingKey{newSigningKey()}
+		}
+		return nil
+	})
 }
+
+// isStoredAs compares by identity, since the store never changes a record in place.
+func (l ledger) isStoredAs(record []byte) bool {
+	return len(record) == len(l.record) && (len(record) == 0 || &record[0] == &l.record[0])
+}
+
+// decode needs mu. What it returns with an error admits nobody.
+func (k *Keyring) decode(record []byte) (ledger, error) {
+	for _, known := range []ledger{k.ledger, k.written} {
+		if known.isStoredAs(record) {
+			return known, nil
+		}
+	}
+	l := ledger{record: record}
+	if json.Unmarshal(record, &l) != nil {
+		return ledger{}, errors.New("the store's signing keys are unreadable")
+	}
+	return l.indexed(), nil
+}
+
+// Refresh ends the streams that a change of the store has made invalid, such as a revocation through another replica.
+func (k *Keyring) Refresh() { k.current() }
 
 func (k *Keyring) current() ledger {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	record := k.store.Snapshot().Record(recordName)
+	if k.ledger.isStoredAs(record) {
+		return k.ledger
+	}
+	k.ledger, _ = k.decode(record) // change reports the error
+	for cancel, token := range k.watched {
+		if time.Now().After(token.Expires) {
+			(*cancel)(ErrExpired)
+		} else if k.ledger.revokes(token.ID, token.Role) || !k.ledger.hasKey(token.Key) {
+			(*cancel)(ErrRevoked)
+		}
+	}
 	return k.ledger
 }
 
 // change makes an edit durable, and then ends the streams that it has made invalid.
 func (k *Keyring) change(ctx context.Context, edit func(*ledger) error) error {
-	k.writing.Lock()
-	defer k.writing.Unlock()
-	next := ledger{Keys: slices.Clone(k.current().Keys), Tokens: k.Tokens()}
-	if err := edit(&next); err != nil {
-		return err
-	}
-	next.Tokens = slices.DeleteFunc(next.Tokens, func(t rest.Token) bool { return t.Revoked && t.Role == rest.RoleProxy })
-	next = next.indexed()
-	encoded, err := json.Marshal(next)
-	if err != nil {
-		return err
-	}
-	if _, err := k.store.Update(ctx, func(tx store.Tx) error { tx.SetRecord(recordName, encoded); return nil }); err != nil {
-		return err
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.ledger = next
-	for cancel, token := range k.watched {
-		if time.Now().After(token.Expires) {
-			(*cancel)(ErrExpired)
-		} else if next.revokes(token.ID, token.Role) || !next.hasKey(token.Key) {
-			(*cancel)(ErrRevoked)
+	defer k.Refresh()
+	_, err := k.store.Update(ctx, func(tx store.Tx) error {
+		k.mu.Lock()
+		stored, err := k.decode(tx.Record(recordName))
+		k.mu.Unlock()
+		if err != nil {
+			return err
 		}
-	}
-	return nil
+		next := ledger{Keys: slices.Clone(stored.Keys), Tokens: slices.Clone(stored.Tokens)}
+		next.Tokens = slices.DeleteFunc(next.Tokens, func(t rest.Token) bool { return time.Now().After(t.Expires) })
+		if err := edit(&next); err != nil {
+			return err
+		}
+		next.Tokens = slices.DeleteFunc(next.Tokens, func(t rest.Token) bool { return t.Revoked && t.Role == rest.RoleProxy })
+		if next.record, err = json.Marshal(next); err != nil {
+			return err
+		}
+		tx.SetRecord(recordName, next.record)
+		next = next.indexed()
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.written = next
+		return nil
+	})
+	return err
 }
 
 func (l ledger) key(id string) ed25519.PrivateKey {

@@ -28,8 +28,10 @@ const (
 type Bootstrap struct {
 	Proxy api.Key
 	// ZoneHost may be a host name.
-	ZoneHost  string
-	ZonePort  uint16
+	ZoneHost string
+	ZonePort uint16
+	// Replicas are further addresses of the zone. Only ADS can have any.
+	Replicas  []Replica
 	Transport Transport
 	// Folder is for the transport Files.
 	Folder Folder
@@ -39,6 +41,12 @@ type Bootstrap struct {
 	Admin netip.AddrPort
 	// KumaDP is nil unless kuma-dp runs the Envoy, which then needs Admin and ADS.
 	KumaDP *KumaDP
+}
+
+// Replica is one more address of a zone.
+type Replica struct {
+	Host string
+	Port uint16
 }
 
 // Node is how the proxy introduces itself.

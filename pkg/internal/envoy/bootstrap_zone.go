@@ -99,19 +99,25 @@ func (c Credentials) socket(protocol string) (*corev3.TransportSocket, error) {
 }
 
 func (b Bootstrap) zoneCluster() (*clusterv3.Cluster, error) {
+	// Each new stream goes to the next address, so a proxy leaves a replica that fails or refuses it.
+	var addresses []*endpointv3.LbEndpoint
+	hasName := false
+	for _, replica := range append([]Replica{{b.ZoneHost, b.ZonePort}}, b.Replicas...) {
+		_, err := netip.ParseAddr(replica.Host)
+		hasName = hasName || err != nil
+		addresses = append(addresses, &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: socketAddress(replica.Host, replica.Port)}}})
+	}
 	// Outside ADS each subscription is a request of its own, and the defaults allow 1,024.
 	unlimited := wrapperspb.UInt32(math.MaxInt32)
 	zone := &clusterv3.Cluster{
 		Name: zoneCluster, ConnectTimeout: durationpb.New(5 * time.Second),
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
-		LoadAssignment: &endpointv3.ClusterLoadAssignment{ClusterName: zoneCluster, Endpoints: []*endpointv3.LocalityLbEndpoints{{
-			LbEndpoints: []*endpointv3.LbEndpoint{{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: socketAddress(b.ZoneHost, b.ZonePort)}}}},
-		}}},
+		LoadAssignment:       &endpointv3.ClusterLoadAssignment{ClusterName: zoneCluster, Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: addresses}}},
 		CircuitBreakers: &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{
 			{MaxConnections: unlimited, MaxPendingRequests: unlimited, MaxRequests: unlimited},
 		}},
 	}
-	if _, err := netip.ParseAddr(b.ZoneHost); err != nil {
+	if hasName {
 		// A logical cluster is one host whatever the name resolves to, so all of a proxy's streams share a connection.
 		zone.ClusterDiscoveryType, zone.DnsLookupFamily = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_LOGICAL_DNS}, clusterv3.Cluster_V4_PREFERRED
 		if b.Transport.isAggregated() {

@@ -11,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
+	"github.com/kds-mesh/kds/store"
 )
 
 func failure(status int, format string, args ...any) *rest.Error {
@@ -65,6 +66,9 @@ func (s *server) writeFailure(err error) *rest.Error {
 	refused, ok := errors.AsType[*writes.RefusedError](err)
 	if !ok {
 		s.Logger.Error("a write failed", "error", err)
+		if errors.Is(err, store.ErrInDoubt) {
+			return failure(http.StatusServiceUnavailable, "%v", err)
+		}
 		return failure(http.StatusServiceUnavailable, "nothing was written: %v", err)
 	}
 	answer := failure(map[writes.Cause]int{

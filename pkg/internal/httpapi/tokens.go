@@ -77,12 +77,15 @@ func (s *server) issue(ctx context.Context, in *body[rest.TokenRequest]) (*body[
 func (s *server) revoke(ctx context.Context, in *tokenInput) (*body[rest.Written], error) {
 	tokens := s.Keyring.Tokens()
 	i := slices.IndexFunc(tokens, func(t rest.Token) bool { return t.ID == in.ID })
+	// A token that this replica has yet to hear of must not be revoked unchecked.
+	err := auth.ErrNoSuchID
 	if i >= 0 {
 		if err := auth.MayManage(callerOf(ctx).Grant, tokens[i].Grant); err != nil {
 			return nil, s.deny(ctx, http.MethodDelete, failure(http.StatusForbidden, "%v", err))
 		}
+		err = s.Keyring.Revoke(ctx, in.ID)
 	}
-	switch err := s.Keyring.Revoke(ctx, in.ID); {
+	switch {
 	case errors.Is(err, auth.ErrNoSuchID):
 		return nil, failure(http.StatusNotFound, "%v; `kdsctl token list` shows the ids", err)
 	case err != nil:

@@ -43,6 +43,8 @@ type Config struct {
 	// Zone is the zone's name, or "" on the global.
 	Zone string
 	Gate Gate
+	// IsReplica is set in a zone whose store is shared.
+	IsReplica bool
 	// Others may derive writes from a phase, which must be live too before the next.
 	Others progress.Controllers
 	// Soak is how long a zone stays in a phase after the last ACK. An ACK says only
@@ -108,6 +110,9 @@ func (d *Driver) target(state store.Reader, mesh string, files Files) api.TLSTer
 func (d *Driver) Begin(tx store.Tx, mesh string, isNew bool, files Files) error {
 	if !d.isGlobal() {
 		d.markDirty(mesh) // a CA's file may have changed although nothing in the store has
+		if d.config.IsReplica && len(files) > 0 {
+			tx.Touch(meshKey(mesh)) // the driver that runs may be another replica's
+		}
 		return nil
 	}
 	now := situation{unattended: d.config.Gate.IsUnattended(tx, mesh), revision: d.config.Store.Snapshot().Cursor().Revision + 1}

@@ -24,9 +24,11 @@ import (
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
+	"github.com/kds-mesh/kds/pkg/internal/replicas"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/bolt"
+	"github.com/kds-mesh/kds/store/postgres"
 )
 
 const ownerRecord = "owner"
@@ -35,6 +37,8 @@ const ownerRecord = "owner"
 type Config struct {
 	// DataDir holds the store and the audit log.
 	DataDir string
+	// Database is a postgres:// URL. If it is set, the store is there, and replicas can share it.
+	Database string
 	// Store, if set, is used instead of one in DataDir, and is not closed.
 	Store store.Store
 	// APIAddress is the HOST:PORT of the REST API.
@@ -75,6 +79,8 @@ type Process struct {
 	// TLS is the server's side, for every port that has it.
 	TLS         *tls.Config
 	APIListener net.Listener
+	// Replicas is nil unless the store can be shared.
+	Replicas *replicas.Group
 
 	closers []func() error
 }
@@ -116,6 +122,9 @@ func (p *Process) open(ctx context.Context, owner string) (err error) {
 	}
 	if p.AuditLog == "" && p.DataDir != "" {
 		p.AuditLog = filepath.Join(p.DataDir, "audit.log")
+		if err := os.MkdirAll(p.DataDir, 0o700); err != nil {
+			return fmt.Errorf("create the data directory: %w", err)
+		}
 	}
 	if p.Audit, err = auth.OpenAudit(cmp.Or(p.AuditLog, "-"), p.Logger); err != nil {
 		return fmt.Errorf("open the audit log: %w", err)
@@ -127,6 +136,13 @@ func (p *Process) open(ctx context.Context, owner string) (err error) {
 
 // openStore refuses the data of another zone, or of the other kind of process.
 func (p *Process) openStore(ctx context.Context, owner string) (err error) {
+	if p.Store == nil && p.Database != "" {
+		shared, err := postgres.Open(ctx, p.Database, api.NewTypes(), p.Logger)
+		if err != nil {
+			return err
+		}
+		p.Store, p.closers = shared, append(p.closers, shared.Close)
+	}
 	if p.Store == nil {
 		if p.DataDir == "" {
 			return errors.New("a data directory is needed")
@@ -137,8 +153,12 @@ func (p *Process) openStore(ctx context.Context, owner string) (err error) {
 		}
 		p.closers = append(p.closers, p.Store.Close)
 	}
+	p.Replicas = replicas.Of(p.Store, p.Logger, p.Metrics)
 	_, err = p.Store.Update(ctx, func(tx store.Tx) error {
 		if found := string(tx.Record(ownerRecord)); found != "" && found != owner {
+			if p.Replicas != nil {
+				return fmt.Errorf("the database %s belongs to %s, and this is %s; give each its own", p.Store, found, owner)
+			}
 			return fmt.Errorf("the data directory %s belongs to %s, and this is %s; give each its own --data-dir", p.DataDir, found, owner)
 		}
 		tx.SetRecord(ownerRecord, []byte(owner))

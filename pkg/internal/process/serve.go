@@ -32,11 +32,11 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range tasks {
+	for _, task := range append(tasks, p.Replicas.AfterCommits(p.Keyring.Refresh), p.Replicas.HandingOver(p.InstanceID, p.APIListener.Addr())) {
 		group.Go(func() error { return task(ctx) })
 	}
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
+		Handler: p.Replicas.Confirming(handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx }, // so that a request that waits ends with the process
 		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelDebug),
 	}

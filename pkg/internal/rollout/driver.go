@@ -57,13 +57,13 @@ type Config struct {
 type Driver struct {
 	config  Config
 	catalog catalog
-	// started gives zones a whole timeout to come back after a restart.
+	// started gives zones a whole timeout to come back after a restart or a change of leader.
 	started time.Time
 }
 
 // NewDriver returns a driver that is not yet running.
 func NewDriver(config Config) (*Driver, error) {
-	d := &Driver{config: config, started: time.Now()}
+	d := &Driver{config: config}
 	if _, err := d.catalog.at(config.Store.Snapshot()); err != nil {
 		return nil, fmt.Errorf("read the rollouts under way: %w", err)
 	}
@@ -80,6 +80,7 @@ func NewDriver(config Config) (*Driver, error) {
 
 // Run follows the store and the gate until ctx ends.
 func (d *Driver) Run(ctx context.Context) error {
+	d.started = time.Now()
 	for ctx.Err() == nil {
 		changed, state, began := d.config.Gate.Changed(), d.config.Store.Snapshot(), time.Now()
 		rollouts, err := d.catalog.at(state)

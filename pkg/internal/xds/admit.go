@@ -31,6 +31,8 @@ type Caller struct {
 	Node  *corev3.Node
 	// Address is the IP:PORT that it calls from.
 	Address string
+	// HoldsNothing is set for an Envoy that is known to have just started.
+	HoldsNothing bool
 }
 
 // Authenticator says why a caller is not the proxy that it claims to be. Or else
@@ -108,6 +110,7 @@ func (s *Server) admit(ctx context.Context, carrier transport, serve func(contex
 		return err
 	}
 	caller := streamCaller(ctx, first.node)
+	caller.HoldsNothing = startsAnew(first.input)
 	admitted, err := s.authenticate(ctx, &caller)
 	if err != nil {
 		return err

@@ -20,7 +20,6 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
-	"github.com/kds-mesh/kds/pkg/internal/presence"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/store"
 )
@@ -42,7 +41,9 @@ type Config struct {
 	// OnConnection is told when a registered proxy connects, and when it disconnects.
 	OnConnection func(ProxyStatus)
 	// Presence, if set, follows which listeners each proxy has.
-	Presence   *presence.Controller
+	Presence Presence
+	// IsReplica is set if other servers share the store, and so the proxies' histories.
+	IsReplica  bool
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
 }
@@ -52,7 +53,7 @@ type Server struct {
 	config   Config
 	metrics  *metrics
 	refusals recentRefusals
-	archive  *archive
+	archive  histories
 
 	mu      sync.Mutex
 	catalog *catalog
@@ -71,7 +72,11 @@ type Server struct {
 func NewServer(config Config) *Server {
 	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}}
 	s.metrics = newMetrics(config.Registerer, s)
-	s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
+	if config.IsReplica {
+		s.archive = newSharedArchive(config.Store, s.catalog.encoder, config.Logger)
+	} else {
+		s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
+	}
 	s.update(config.Store.Snapshot())
 	s.ledger = ledger{updatesAfter: s.catalog.revision, acksAfter: s.catalog.revision}
 	return s

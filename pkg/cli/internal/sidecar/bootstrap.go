@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -27,7 +28,7 @@ type Options struct {
 	AdminIP netip.Addr
 	// AdminPort 0 means the resource's, or else none.
 	AdminPort uint16
-	// XDSAddress is the zone's HOST:PORT. Locate fills it in if it is empty.
+	// XDSAddress is the zone's HOST:PORT, or one for each replica with commas. Locate fills it in if it is empty.
 	XDSAddress string
 	// TokenLifetime is DefaultTokenLifetime if it is zero.
 	TokenLifetime time.Duration
@@ -58,7 +59,15 @@ func (o Options) Locate(ctx context.Context, zone *client.Client) (Options, erro
 		host = zone.Host()
 	}
 	o.XDSAddress = net.JoinHostPort(host, port)
+	if o.TakesReplicas() {
+		o.XDSAddress = strings.Join(append([]string{o.XDSAddress}, process.XDSReplicas...), ",")
+	}
 	return o, err
+}
+
+// TakesReplicas reports whether the transport has one stream, which can therefore go to any replica of the zone.
+func (o Options) TakesReplicas() bool {
+	return o.Transport == "" || o.Transport == envoy.Delta || o.Transport == envoy.StateOfTheWorld
 }
 
 func (o Options) adminPortOf(proxy *api.Resource) uint16 {
@@ -74,20 +83,29 @@ func (o Options) adminPortOf(proxy *api.Resource) uint16 {
 	return cmp.Or(o.AdminPort, uint16(admin.GetPort()))
 }
 
-// SplitAddress reads a HOST:PORT.
-func SplitAddress(address string) (host string, port uint16, ok bool) {
-	host, digits, splitErr := net.SplitHostPort(address)
-	number, portErr := strconv.ParseUint(digits, 10, 16)
-	return host, uint16(number), splitErr == nil && portErr == nil && host != ""
+// SplitAddresses reads a HOST:PORT, or several with commas.
+func SplitAddresses(addresses string) (replicas []envoy.Replica, ok bool) {
+	for address := range strings.SplitSeq(addresses, ",") {
+		host, digits, splitErr := net.SplitHostPort(strings.TrimSpace(address))
+		number, portErr := strconv.ParseUint(digits, 10, 16)
+		if splitErr != nil || portErr != nil || host == "" {
+			return nil, false
+		}
+		replicas = append(replicas, envoy.Replica{Host: host, Port: uint16(number)})
+	}
+	return replicas, true
 }
 
 // Bootstrap describes the bootstrap of a proxy's Envoy.
 func (o Options) Bootstrap(proxy *api.Resource) (envoy.Bootstrap, error) {
-	host, port, ok := SplitAddress(o.XDSAddress)
+	zone, ok := SplitAddresses(o.XDSAddress)
 	if !ok {
 		return envoy.Bootstrap{}, fmt.Errorf("the zone's xDS address must be HOST:PORT, not %q", o.XDSAddress)
 	}
-	bootstrap := envoy.Bootstrap{Proxy: proxy.Key, ZoneHost: host, ZonePort: port, Transport: cmp.Or(o.Transport, envoy.Delta), Folder: o.Folder, Credentials: o.Credentials}
+	bootstrap := envoy.Bootstrap{
+		Proxy: proxy.Key, ZoneHost: zone[0].Host, ZonePort: zone[0].Port, Replicas: zone[1:],
+		Transport: cmp.Or(o.Transport, envoy.Delta), Folder: o.Folder, Credentials: o.Credentials,
+	}
 	if adminPort := o.adminPortOf(proxy); adminPort != 0 {
 		bootstrap.Admin = netip.AddrPortFrom(o.AdminIP, adminPort)
 	}
