@@ -166,3 +166,12 @@ func (c *Client) DeleteWith(ctx context.Context, key api.Key, options ChangeOpti
 	err = json.Unmarshal(body, &written)
 	return Deletion{Revision: api.Revision(revision), Warnings: written.Warnings, Rollout: written.Rollout}, err
 }
+
+// DeleteAll removes resources in one transaction: all of them, or none. Those that have gone already are left out of the results.
+func (c *Client) DeleteAll(ctx context.Context, keys []api.Key, options ChangeOptions) (rest.Applied, error) {
+	body, err := json.Marshal(keys)
+	if err != nil {
+		return rest.Applied{}, err
+	}
+	return fetch[rest.Applied](ctx, c, call{method: http.MethodPost, path: "/_delete", query: options.addTo(url.Values{}), body: body})
+}

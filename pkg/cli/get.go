@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -167,48 +166,4 @@ func (c *ctl) writeResources(cmd *cobra.Command, format string, resources []*api
 		}
 	}
 	return nil
-}
-
-func (c *ctl) deleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete TYPE (NAME | -l SELECTOR)", Short: "Delete resources", Args: cobra.RangeArgs(1, 2)}
-	var options client.ChangeOptions
-	addChangeFlags(cmd, &options)
-	waiting := addWaitFlags(cmd)
-	s, out := c.addSelectionFlags(cmd), addOutput(cmd)
-	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
-		resources, byName, err := c.find(ctx, cmd, server, s, args)
-		switch {
-		case err != nil:
-			return err
-		case !byName && len(s.labels) == 0:
-			return errors.New("delete needs a name or -l")
-		case len(resources) == 0:
-			return rejectionf("no resources have these labels")
-		case byName && len(resources) > 1:
-			return rejectionf("%d resources go by this name; `kdsctl get %s` shows where each was written", len(resources), strings.Join(args, " "))
-		}
-		if err := waiting.check(ctx, server); err != nil {
-			return err
-		}
-		var deleted rest.Applied
-		for _, r := range resources {
-			var deletion client.Deletion
-			if deletion, err = server.DeleteWith(ctx, r.Key, options); err != nil {
-				break
-			}
-			for _, warning := range deletion.Warnings {
-				note(cmd, "%s: %s", r.Key, warning)
-			}
-			deleted.Rollout = deletion.Rollout
-			deleted.Revision, deleted.Results = deletion.Revision, append(deleted.Results, rest.Result{Key: r.Key, Outcome: "deleted"})
-		}
-		if len(deleted.Results) == 0 {
-			return err
-		}
-		if err != nil {
-			return errors.Join(showApplied(cmd, out, deleted), err)
-		}
-		return waiting.finish(ctx, cmd, out, server, deleted)
-	})
-	return cmd
 }

@@ -63,6 +63,9 @@ func (c *ctl) historyCommand() *cobra.Command {
 	cmd.Flags().IntVar(&options.Size, "limit", 50, "show at most `N` changes, up to 1000")
 	cmd.Flags().Uint64Var((*uint64)(&options.Before), "before", 0, "show only changes before revision `N`")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) (err error) {
+		if options.Size < 1 {
+			return errors.New("--limit must be greater than zero")
+		}
 		if options.Resource, err = c.keyOfSubject(s, args); err != nil {
 			return err
 		}

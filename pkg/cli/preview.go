@@ -111,7 +111,7 @@ func (c *ctl) diffCommand() *cobra.Command {
 		Use: "diff -f PATH", Short: "Show what apply would change, with secrets masked", Args: cobra.NoArgs,
 		Long: "Show what apply would change, with secrets masked.\n\nIt exits 1 if there is a difference, and for no other reason.",
 	}
-	input, prune := addFileFlags(cmd), addPruneFlags(cmd)
+	input, prune, out := addFileFlags(cmd), addPruneFlags(cmd), addOutput(cmd)
 	// A rollout's refusals are about when a change may go out, not about what it is.
 	options := client.ApplyOptions{ChangeOptions: client.ChangeOptions{Rollout: rest.NoPlan, Retry: true}}
 	addUnenforcedFlag(cmd, &options)
@@ -129,10 +129,12 @@ func (c *ctl) diffCommand() *cobra.Command {
 			return err
 		case err != nil: // as bare text, so that no refusal exits 1
 			return errors.New(strings.Replace(err.Error(), nothingApplied, "; nothing was compared", 1))
-		case answer.Diff == "":
-			return nil
+		case out.value == "table":
+			_, err = fmt.Fprint(cmd.OutOrStdout(), printableLines(answer.Diff))
+		default:
+			err = show(cmd, out, answer, nil)
 		}
-		if _, err := fmt.Fprint(cmd.OutOrStdout(), printableLines(answer.Diff)); err != nil {
+		if err != nil || answer.Diff == "" {
 			return err
 		}
 		return rejectionf("%s would change", counted(strings.Count(answer.Diff, "\n+++ "), "resource"))

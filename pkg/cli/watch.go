@@ -59,6 +59,12 @@ func (c *ctl) orWatch(cmd *cobra.Command, s *selection, out *choice, once func(*
 		w := &watcher{typ: d.Type, name: name, labels: labels, known: map[api.Key]rest.Event{}}
 		if d.MeshScoped && !s.allMeshes {
 			w.mesh = s.mesh
+			// Later on, the mesh's deletion is news like any other.
+			ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
+			defer cancel()
+			if _, err := server.Get(ctx, api.Key{Type: api.MeshType, Name: w.mesh}); client.HasStatus(err, http.StatusNotFound) {
+				return rejectionf("there is no mesh %q", w.mesh)
+			}
 		}
 		return w.run(cmd, server, c.timeout, out.value)
 	}

@@ -114,6 +114,19 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Entry("from afar over TLS", http.StatusUnauthorized, option(fromAfar), option(overTLS)),
 	)
 
+	It("deletes all of a list or none, and tells a writer nothing of secrets", func() {
+		limited := as(rest.Grant{Role: rest.RoleWriter, Meshes: []string{"default"}})
+		doomed := strings.ReplaceAll(policy("default")+"\n---\n"+policy("shop"), "slow", "doomed")
+		Expect(call("POST /_apply", doomed)).To(HaveHTTPStatus(http.StatusOK))
+		const both = `[{"type": "MeshTimeout", "mesh": "default", "name": "doomed"}, {"type": "MeshTimeout", "mesh": "shop", "name": "doomed"}]`
+		Expect(call("POST /_delete", both, limited)).To(HaveHTTPStatus(http.StatusForbidden))
+		Expect(call("GET /meshes/default/meshtimeouts/doomed", "")).To(HaveHTTPStatus(http.StatusOK))
+		Expect(call("POST /_delete", `[{"type": "Secret", "mesh": "default", "name": "absent"}]`, limited)).To(HaveHTTPStatus(http.StatusForbidden))
+		Expect(call("POST /_delete", `[{"type": "MeshTimeout", "name": "doomed"}]`)).To(HaveHTTPStatus(http.StatusBadRequest))
+		Expect(call("POST /_delete", both)).To(HaveHTTPStatus(http.StatusOK))
+		Expect(call("GET /meshes/shop/meshtimeouts/doomed", "")).To(HaveHTTPStatus(http.StatusNotFound))
+	})
+
 	It("serves profiles only when asked to, and only to admins", func() {
 		Expect(call("GET /debug/pprof/heap", "")).To(And(HaveHTTPStatus(http.StatusNotFound), HaveHTTPBody(ContainSubstring("--pprof"))))
 		profiled := config

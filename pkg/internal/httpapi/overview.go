@@ -9,6 +9,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/mux"
+	"github.com/kds-mesh/kds/pkg/internal/masked"
 )
 
 const adminTimeout = 30 * time.Second
@@ -99,7 +100,8 @@ func (s *server) addAdminRoutes(d *api.Descriptor, prefix string) {
 				if err != nil {
 					return nil, failure(http.StatusBadGateway, "%v", err)
 				}
-				if output == mux.ConfigDump || query.JSON {
+				// A Kuma zone hides only what Envoy does.
+				if content = masked.Keys(content); output == mux.ConfigDump || query.JSON {
 					return &raw{jsonType, content}, nil
 				}
 				return &raw{"text/plain; charset=utf-8", content}, nil

@@ -65,6 +65,7 @@ func (s *server) addResourceRoutes() error {
 	}
 	register(s, route{method: http.MethodPost, path: "/_apply", access: writer, reads: anyResources,
 		summary: "Create or replace many resources in one transaction"}, s.apply)
+	register(s, route{method: http.MethodPost, path: "/_delete", access: writer, summary: "Delete many resources in one transaction"}, s.deleteAll)
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"log/slog"
 	"net/http"
@@ -26,11 +25,6 @@ type WriteInput struct {
 	AllowUnenforced bool   `doc:"Take security settings that only Kuma zones enforce"                query:"allowUnenforced"`
 	Validate        string `doc:"strict, or warn to drop unknown fields with a warning" enum:"strict,warn" query:"validate"`
 	RawBody         []byte `contentType:"application/yaml"`
-}
-
-type deleteInput struct {
-	Place
-	ChangeInput
 }
 
 type written struct {
@@ -158,21 +152,6 @@ func (s *server) put(ctx context.Context, d *api.Descriptor, in *WriteInput) (*w
 	}
 	for _, warning := range applied.Results[0].Warnings {
 		answer.Body.Warnings = append(answer.Body.Warnings, api.Problem{Field: warning.Field, Reason: warning.Reason}.String())
-	}
-	return answer, nil
-}
-
-func (s *server) delete(ctx context.Context, key api.Key, in ChangeInput) (*written, error) {
-	revision, results, err := s.Writer.Delete(ctx, key, s.changeOptions(ctx, in))
-	if err := s.record(ctx, http.MethodDelete, revision, results, err); err != nil {
-		return nil, err
-	}
-	answer := &written{Status: http.StatusOK, Revision: revision, Body: rest.Written{Rollout: s.rolloutOf(revision, results)}}
-	if len(results) > 1 {
-		answer.Body.Warnings = []string{fmt.Sprintf("the %d resources that belonged to it were deleted too", len(results)-1)}
-	}
-	for _, warning := range results[0].Warnings {
-		answer.Body.Warnings = append(answer.Body.Warnings, warning.String())
 	}
 	return answer, nil
 }

@@ -56,6 +56,8 @@ var _ = Describe("Diff", func() {
 var _ = DescribeTable("Keys", func(text, wanted string) { Expect(string(masked.Keys([]byte(text)))).To(Equal(wanted)) },
 	Entry("leaves what is around a key", "a -----BEGIN CERTIFICATE-----\nQQ==\n-----END CERTIFICATE-----\n-----BEGIN EC PRIVATE KEY-----\nQg==\n-----END EC PRIVATE KEY----- z",
 		"a -----BEGIN CERTIFICATE-----\nQQ==\n-----END CERTIFICATE-----\n[a PRIVATE KEY, redacted] z"),
+	Entry("takes one out of bytes, and leaves other bytes", `[{"inline_bytes": "LS0tLS1CRUdJTiBQUklWQVRFIEtFWS0tLS0tClFnPT0KLS0tLS1FTkQgUFJJVkFURSBLRVktLS0tLQ=="}, {"inline_bytes":"QQ=="}]`,
+		`[{"inline_bytes": "W2EgUFJJVkFURSBLRVksIHJlZGFjdGVkXQ=="}, {"inline_bytes":"QQ=="}]`),
 	Entry("takes one with headers", `-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4\nQg==\n-----END RSA PRIVATE KEY-----`, "[a PRIVATE KEY, redacted]"),
 	Entry("keeps JSON whole around one that is cut short", `{"a": "-----BEGIN PRIVATE KEY-----\nQg\"", "b": "c"}`, `{"a": "[a PRIVATE KEY, redacted]\"", "b": "c"}`),
 )
