@@ -110,6 +110,13 @@ groups:
           summary: "{{ $labels.instance }} shows a pin, which keeps changes of the global from a zone"
           runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsresourcespinned
 
+      - alert: KdsStoreFailing
+        expr: increase(kds_store_write_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its store"
+          runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsstorefailing
+
   - name: kds-expiry
     rules:
       - alert: KdsCertificateExpiring

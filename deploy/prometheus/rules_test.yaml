@@ -378,3 +378,20 @@ tests:
       - expr: *firing
         eval_time: 10m
         exp_samples: []
+
+  - name: a store that fails a write, but not a restart after that
+    interval: 1m
+    input_series:
+      - {series: 'kds_store_write_failures_total{instance="full"}', values: 0 0 3x8}
+      - {series: 'kds_store_write_failures_total{instance="restarted"}', values: 7 7 0x8}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="KdsStoreFailing", instance="full"}', value: 1}
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: []

@@ -189,6 +189,14 @@ var _ = Describe("Prometheus, with the shipped files", Ordered, func() {
 		fault(func() { renew("24h") }, func() { renew("8760h") }, "KdsZoneTokenExpiring"+onGlobal, "KdsZoneTokenExpiring"+onEast)
 	})
 
+	It("sees a store that cannot write", func() {
+		var makeRoom func()
+		fault(func() {
+			makeRoom = global.FillDisk()
+			Expect(global.Kdsctl("apply", "-f", testbed.File("refused.yaml", timeout("refused"))).Code).NotTo(BeZero())
+		}, func() { makeRoom() }, "KdsStoreFailing"+onGlobal)
+	})
+
 	It("sees a global and a zone that are down, and then nothing at all", func() {
 		fault(global.Kill, global.Restart, "KdsProcessDown"+onGlobal, "KdsZoneCutOff"+onEast)
 		fault(east.Kill, east.Restart, "KdsProcessDown"+onEast, "EnvoyDisconnected"+onEnvoy)

@@ -34,6 +34,7 @@ func newKdsctl() *cobra.Command {
 		c.applyCommand(), c.validateCommand(), c.getCommand(), c.deleteCommand(), c.importCommand(),
 		c.statusCommand(), c.waitCommand(), c.rolloutCommand(), c.pinCommand(),
 		c.diffCommand(), c.renderCommand(), c.explainCommand(), c.checkCommand(),
+		c.backupCommand(), c.restoreCommand(),
 		c.zoneCommand(), c.proxyCommand(), c.mtlsCommand(), c.tokenCommand(), c.caCommand(), c.contextCommand(), c.versionCommand(), newDemoCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.target.API, "api", "", "`URL` of a global's or a zone's API (default that of the context, or "+defaultAPI+")")

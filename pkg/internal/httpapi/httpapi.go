@@ -96,6 +96,7 @@ func New(config Config) (http.Handler, error) {
 	s.addProgressRoutes()
 	s.addMutualTLSRoutes()
 	s.addTokenRoutes()
+	s.addBackupRoute()
 	s.addKumaTokenRoutes()
 	s.addHistoryRoutes()
 	s.addRolloutRoutes()

@@ -33,6 +33,9 @@ import (
 
 const ownerRecord = "owner"
 
+// OwnerOf says whose a store is, such as "zone east".
+func OwnerOf(state store.Reader) string { return string(state.Record(ownerRecord)) }
+
 // Config holds the settings that a global and a zone share.
 type Config struct {
 	// DataDir holds the store and the audit log.
@@ -99,6 +102,7 @@ func Open(ctx context.Context, config Config, owner string) (*Process, error) {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "kds_store_revision", Help: "The newest revision of the store."},
 			func() float64 { return float64(p.Store.Snapshot().Cursor().Revision) }))
 	p.exportCertificates()
+	p.exportFailedWrites()
 	return p, nil
 }
 
