@@ -92,6 +92,8 @@ type end struct {
 	// header is gRPC metadata, and nodeFields say the same in node metadata. All links share them.
 	header     metadata.MD
 	nodeFields map[string]*structpb.Value
+	// sentTypes is the lane of resources that a peer of this release opens. All such links share the list.
+	sentTypes []api.Type
 	// track is nil on the global.
 	track Tracker
 	// pacer is nil in a zone.
@@ -108,6 +110,11 @@ func newEnd(config Config, nodeID string, sends, receives api.Flow) *end {
 	}
 	config.Limits = config.Limits.withDefaults()
 	e := &end{Config: config, nodeID: nodeID, sends: sends, receives: receives, metrics: newMetrics(config.Registerer)}
+	for _, d := range e.types().All() {
+		if d.Flow.Has(sends) && !d.Insight {
+			e.sentTypes = append(e.sentTypes, d.Type)
+		}
+	}
 	e.introduce()
 	return e
 }

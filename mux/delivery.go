@@ -93,8 +93,11 @@ func (s *sender) takeTallies(tallies []Tally) {
 	for _, tally := range tallies[:min(len(tallies), MaxTallies)] {
 		tally.Received, tally.Acked, tally.Proxies = time.Now(), max(tally.Acked, 0), max(tally.Proxies, 0)
 		d.tallies = recent(d.tallies, tally)
-		for _, delivery := range d.done {
-			if tally.IsLive && tally.After < delivery.Through && delivery.Through <= tally.Through {
+		for _, delivery := range slices.Backward(d.done) {
+			if delivery.Through <= tally.After {
+				break
+			}
+			if tally.IsLive && delivery.Through <= tally.Through {
 				s.link.end.metrics.propagation.Observe(tally.Received.Sub(delivery.Due).Seconds())
 			}
 		}

@@ -55,6 +55,14 @@ func (e *end) node() *corev3.Node {
 	return &corev3.Node{Id: e.nodeID, Metadata: &structpb.Struct{Fields: maps.Clone(e.nodeFields)}}
 }
 
+// negotiate gives all peers of this release one set. With a thousand links, what each has of its own is in no CPU cache.
+func (e *end) negotiate(announced ...string) features.Features {
+	if shared := e.Features.Negotiate(announced...); !maps.Equal(shared, e.Features) {
+		return shared
+	}
+	return e.Features
+}
+
 func firstValue(md metadata.MD, key string) string {
 	if values := md.Get(key); len(values) > 0 {
 		return values[0]
@@ -79,7 +87,7 @@ func (l *link) learn(node *corev3.Node) features.Features {
 			announced = append(announced, name.GetStringValue())
 		}
 	}
-	shared := l.end.Features.Negotiate(announced...)
+	shared := l.end.negotiate(announced...)
 	version := fields[versionKey].GetStructValue().GetFields()["kumaCp"].GetStructValue().GetFields()["version"].GetStringValue()
 	l.update(func(s *Status) {
 		s.Features = shared.Names()

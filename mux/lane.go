@@ -73,6 +73,9 @@ func newLane(e *end, peer reconcile.Peer, start opening) (*lane, error) {
 		}
 		l.types = append(l.types, d.Type)
 	}
+	if slices.Equal(l.types, e.sentTypes) {
+		l.types = e.sentTypes
+	}
 	l.reconciler = reconcile.NewReconciler(e.Generator, peer, l.types)
 	return l, nil
 }

@@ -45,7 +45,7 @@ func newLink(ctx context.Context, e *end, peer string) *link {
 
 // greet takes the peer's gRPC metadata. It comes before the streams run.
 func (l *link) greet(md metadata.MD) {
-	l.peer.Features = l.end.Features.Negotiate(md.Get(features.MetadataKey)...)
+	l.peer.Features = l.end.negotiate(md.Get(features.MetadataKey)...)
 	l.update(func(s *Status) {
 		s.Connected, s.Since, s.LastProgress = true, time.Now(), time.Now()
 		s.Version, s.Features = clip(firstValue(md, versionKey), maxPeerText), l.peer.Features.Names()

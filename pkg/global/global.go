@@ -123,6 +123,9 @@ func (g *global) serverConfig() mux.ServerConfig {
 		Config:    g.LinkConfig(reconcile.GlobalProvidedFilter, g.Mapper, reconcile.GlobalSyncCallback(g.Store)),
 		OnConnect: g.registerZone, OnDisconnect: g.noteDeparture,
 	}
+	if g.Filter == nil {
+		config.Generator.ShareVerdicts(reconcile.IsAlikeForZones)
+	}
 	if !g.Insecure {
 		config.Credentials, config.Authenticate = credentials.NewTLS(g.TLS), g.authenticate
 	}
