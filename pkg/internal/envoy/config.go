@@ -14,6 +14,9 @@ type Type = envoyproto.Type
 // Reference names a resource.
 type Reference = envoyproto.Reference
 
+// VersionLength is that of each Resource.Version.
+const VersionLength = 32
+
 // Resource is one encoded xDS resource with what it refers to. It is shared and must not be changed.
 type Resource struct {
 	Name string

@@ -32,11 +32,12 @@ type world struct {
 	ports         uint32
 	store         store.Store
 	index         *policy.Index
+	encoder       *envoy.Encoder
 	identities    []plain.Identity
 }
 
 func worldFor(r *api.Resource) *world {
-	w := &world{policy: r, resources: map[api.Key]*api.Resource{}, ports: 20000, store: memory.New(api.NewTypes()), index: policy.NewIndex()}
+	w := &world{policy: r, resources: map[api.Key]*api.Resource{}, ports: 20000, store: memory.New(api.NewTypes()), index: policy.NewIndex(), encoder: envoy.NewEncoder()}
 	if r.Labels == nil {
 		r.Labels = map[string]string{}
 	}
@@ -200,11 +201,14 @@ func (w *world) build(ctx context.Context) (isSelected bool, config *envoy.Confi
 		return nil
 	})).Error().NotTo(HaveOccurred())
 	w.index.Update(w.store.Snapshot())
-	proxy, _ := w.index.Build(w.proxy.Key)
+	alone, _ := w.index.Build(w.proxy.Key)
+	proxy, _ := w.index.Compose(w.proxy.Key, nil)
+	Expect(proxy).To(Equal(alone))
 	w.identities = proxy.Identities
 	GinkgoWriter.Println("problems:", proxy.Problems[1:], envoy.UnmatchedPatches(proxy), w.index.Unresolved(w.policy, api.OriginZone))
-	config, err := envoy.NewEncoder().Config(proxy)
+	config, err := w.encoder.Config(proxy)
 	Expect(err).NotTo(HaveOccurred())
+	expectSameAsWhole(config, proxy)
 	return slices.ContainsFunc(w.index.Selected(w.policy), func(r *api.Resource) bool { return r.Key == w.proxy.Key }), config
 }
 

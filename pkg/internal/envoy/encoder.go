@@ -4,12 +4,12 @@
 package envoy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"runtime"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"weak"
 
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -20,45 +20,72 @@ import (
 )
 
 // Encoder makes resources. Equal ones share their bytes for as long as any proxy
-// holds them. It is safe for concurrent use.
+// holds them, and are not made again meanwhile. It is safe for concurrent use.
 type Encoder struct {
-	mu     sync.Mutex
-	shared map[string]weak.Pointer[Resource]
+	shared  table[string, weak.Pointer[Resource]]
+	pieces  table[fingerprint, piece]
+	encodes atomic.Int64
 }
 
 // NewEncoder returns an Encoder.
-func NewEncoder() *Encoder { return &Encoder{shared: map[string]weak.Pointer[Resource]{}} }
+func NewEncoder() *Encoder {
+	e := &Encoder{}
+	e.shared.isGone, e.pieces.isGone = func(p weak.Pointer[Resource]) bool { return p.Value() == nil }, piece.isGone
+	return e
+}
+
+// Encodes counts the resources that have been encoded so far.
+func (e *Encoder) Encodes() int { return int(e.encodes.Load()) }
 
 // Config encodes the configuration of one proxy.
 func (e *Encoder) Config(proxy *plain.Proxy) (*Config, error) {
-	m, config := spell(proxy), NewConfig()
-	if m.err != nil {
-		return nil, m.err
+	if config := e.assemble(proxy); config != nil {
+		return config, checkNeeds(config, proxy.Identities)
 	}
-	encodeAll(e, m, config, envoyproto.Cluster, m.Clusters)
-	encodeAll(e, m, config, envoyproto.Endpoints, m.Endpoints)
-	encodeAll(e, m, config, envoyproto.Secret, m.Secrets)
-	encodeAll(e, m, config, envoyproto.Listener, slices.Concat(m.Listeners, m.FixedListeners))
-	encodeAll(e, m, config, envoyproto.Route, m.Routes)
-	encodeAll(e, m, config, envoyproto.Extension, m.Extensions)
+	return e.wholeConfig(proxy)
+}
+
+func (e *Encoder) wholeConfig(proxy *plain.Proxy) (*Config, error) {
+	m, config := spell(proxy), NewConfig()
+	for _, r := range e.encodeMessages(m) {
+		if config[r.typ][r.Name] != nil {
+			m.fail(fmt.Errorf("two %s resources have the name %q", r.typ, r.Name))
+		}
+		config[r.typ][r.Name] = r.Resource
+	}
 	if m.err != nil {
 		return nil, m.err
 	}
 	return config, checkNeeds(config, proxy.Identities)
 }
 
-func encodeAll[M validated](e *Encoder, m *Messages, config *Config, t Type, messages []M) {
+type typed struct {
+	typ Type
+	*Resource
+}
+
+// encodeMessages returns none if the messages have a fault, or get one.
+func (e *Encoder) encodeMessages(m *Messages) []typed {
+	if m.err != nil {
+		return nil
+	}
+	resources := slices.Concat(
+		encodeAll(e, m, envoyproto.Cluster, m.Clusters), encodeAll(e, m, envoyproto.Endpoints, m.Endpoints),
+		encodeAll(e, m, envoyproto.Secret, m.Secrets), encodeAll(e, m, envoyproto.Listener, slices.Concat(m.Listeners, m.FixedListeners)),
+		encodeAll(e, m, envoyproto.Route, m.Routes), encodeAll(e, m, envoyproto.Extension, m.Extensions))
+	if m.err != nil {
+		return nil
+	}
+	return resources
+}
+
+func encodeAll[M validated](e *Encoder, m *Messages, t Type, messages []M) (resources []typed) {
 	for _, message := range messages {
 		resource, err := e.encode(message)
-		switch {
-		case err != nil:
-			m.fail(err)
-		case config[t][resource.Name] != nil:
-			m.fail(fmt.Errorf("two %s resources have the name %q", t, resource.Name))
-		default:
-			config[t][resource.Name] = resource
-		}
+		m.fail(err)
+		resources = append(resources, typed{t, resource})
 	}
+	return resources
 }
 
 // checkNeeds finds what Envoy would wait for without end.
@@ -101,7 +128,7 @@ func (e *Encoder) Decode(payload *anypb.Any) (*Resource, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s is no xDS resource", payload.GetTypeUrl())
 	}
-	return e.share(message, payload), nil
+	return e.share(payload, func(r *Resource) { r.describe(message) }), nil
 }
 
 func nameOf(message validated) string {
@@ -120,46 +147,35 @@ func (e *Encoder) encode(message validated) (*Resource, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", nameOf(message), err)
 	}
-	return e.share(message, payload), nil
+	return e.share(payload, func(r *Resource) { r.describe(message) }), nil
 }
 
-func (e *Encoder) share(message validated, payload *anypb.Any) *Resource {
+// share calls describe only for a payload that no proxy holds.
+func (e *Encoder) share(payload *anypb.Any, describe func(*Resource)) *Resource {
+	e.encodes.Add(1)
 	hash := sha256.New()
 	hash.Write([]byte(payload.GetTypeUrl()))
 	hash.Write(payload.GetValue())
-	version := hex.EncodeToString(hash.Sum(nil)[:16])
-
-	e.mu.Lock()
-	existing := e.shared[version].Value()
-	e.mu.Unlock()
-	if existing != nil {
+	version := hex.EncodeToString(hash.Sum(nil)[:VersionLength/2])
+	if existing := e.shared.get(version).Value(); existing != nil {
 		return existing
 	}
 	// The walk of a large message is slow, so it holds no lock.
-	resource := &Resource{Name: nameOf(message), Version: version, Payload: payload, Sockets: envoyproto.Sockets(message)}
-	if payload.GetTypeUrl() != envoyproto.Endpoints.URL() { // they name nothing, and change the most
-		for _, reference := range envoyproto.References(message) {
-			if reference.Type == envoyproto.Cluster {
-				resource.Clusters = append(resource.Clusters, reference.Name)
-			} else {
-				resource.Needs = append(resource.Needs, reference)
-			}
-		}
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if existing := e.shared[version].Value(); existing != nil {
-		return existing
-	}
-	e.shared[version] = weak.Make(resource)
-	runtime.AddCleanup(resource, e.forget, version)
-	return resource
+	resource := &Resource{Version: version, Payload: payload}
+	describe(resource)
+	return cmp.Or(e.shared.put(version, weak.Make(resource)).Value(), resource)
 }
 
-func (e *Encoder) forget(version string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.shared[version].Value() == nil {
-		delete(e.shared, version)
+func (r *Resource) describe(message validated) {
+	r.Name, r.Sockets = nameOf(message), envoyproto.Sockets(message)
+	if r.Payload.GetTypeUrl() == envoyproto.Endpoints.URL() { // they name nothing, and change the most
+		return
+	}
+	for _, reference := range envoyproto.References(message) {
+		if reference.Type == envoyproto.Cluster {
+			r.Clusters = append(r.Clusters, reference.Name)
+		} else {
+			r.Needs = append(r.Needs, reference)
+		}
 	}
 }

@@ -46,6 +46,7 @@ var _ = Describe("the golden files", func() {
 			encoder := envoy.NewEncoder()
 			config, err := encoder.Config(proxy)
 			Expect(err).NotTo(HaveOccurred())
+			expectSameAsWhole(config, proxy)
 			again, err := encoder.Config(build(input))
 			Expect(err).NotTo(HaveOccurred())
 			for name, listener := range config[envoyproto.Listener] {

@@ -28,17 +28,23 @@ func bound(address netip.AddrPort, direction corev3.TrafficDirection) *listenerv
 	}
 }
 
-func (m *Messages) listener(l plain.Listener) *listenerv3.Listener {
-	direction := corev3.TrafficDirection_OUTBOUND
+func directionOf(l plain.Listener) corev3.TrafficDirection {
 	if l.Inbound {
-		direction = corev3.TrafficDirection_INBOUND
+		return corev3.TrafficDirection_INBOUND
 	}
-	message := bound(l.Address, direction)
-	c := chain{
-		Handler: l.Handler, routes: message.GetName(), inbound: l.Inbound,
+	return corev3.TrafficDirection_OUTBOUND
+}
+
+func chainOf(l plain.Listener) chain {
+	return chain{
+		Handler: l.Handler, routes: l.Address.String(), inbound: l.Inbound,
 		// Envoy splits the names of statistics at dots.
-		statPrefix: fmt.Sprintf("%s_%s_%d", strings.ToLower(direction.String()), strings.ReplaceAll(l.Service, ".", "_"), l.Address.Port()),
+		statPrefix: fmt.Sprintf("%s_%s_%d", strings.ToLower(directionOf(l).String()), strings.ReplaceAll(l.Service, ".", "_"), l.Address.Port()),
 	}
+}
+
+func (m *Messages) listener(l plain.Listener) *listenerv3.Listener {
+	message, c := bound(l.Address, directionOf(l)), chainOf(l)
 	m.addRoutes(c)
 	if !l.Inbound {
 		message.FilterChains = []*listenerv3.FilterChain{{Filters: m.filters(c)}}

@@ -45,11 +45,16 @@ func spell(proxy *plain.Proxy) *Messages {
 	}
 	m.addMetrics(proxy.Metrics)
 	m.patch(proxy)
-	m.retireOldManagers()
-	m.moveFiltersToExtensions()
+	m.finishListeners()
 	m.addZoneListener(proxy.Zone)
 	m.addEnvoyConfigs(proxy)
 	return m
+}
+
+// finishListeners makes them such that few edits drain them, and a drain fails no request.
+func (m *Messages) finishListeners() {
+	m.retireOldManagers()
+	m.moveFiltersToExtensions()
 }
 
 func (m *Messages) fail(err error) { m.err = errors.Join(m.err, err) }

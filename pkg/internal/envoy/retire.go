@@ -44,5 +44,7 @@ func (m *Messages) addRetirement(packed *anypb.Any) {
 	if m.Routes[i].TypedPerFilterConfig == nil {
 		m.Routes[i].TypedPerFilterConfig = map[string]*anypb.Any{}
 	}
-	m.Routes[i].TypedPerFilterConfig[filter.GetName()] = m.pack(&routev3.FilterConfig{Disabled: true})
+	m.Routes[i].TypedPerFilterConfig[filter.GetName()] = m.turnedOff()
 }
+
+func (m *Messages) turnedOff() *anypb.Any { return m.pack(&routev3.FilterConfig{Disabled: true}) }

@@ -28,8 +28,8 @@ func newCatalog() *catalog {
 	return &catalog{index: policy.NewIndex(), entries: map[api.Key]entry{}, watchers: map[policy.Topic]map[api.Key]bool{}, sorted: map[api.Type][]string{}}
 }
 
-// update moves to a later snapshot, and returns the types of proxy whose offers have changed.
-func (c *catalog) update(state store.Snapshot) map[api.Type]bool {
+// update moves to a later snapshot, and returns the types of proxy whose offers have changed in more than a number of instances.
+func (c *catalog) update(state store.Snapshot) (changed map[api.Type]bool, recounted bool) {
 	stale := map[api.Key]bool{}
 	for _, topic := range c.index.Update(state) {
 		maps.Copy(stale, c.watchers[topic])
@@ -46,12 +46,14 @@ func (c *catalog) update(state store.Snapshot) map[api.Type]bool {
 		}
 	}
 	c.state = state
-	changed := map[api.Type]bool{}
+	changed = map[api.Type]bool{}
 	for key := range stale {
 		before := c.entries[key]
 		after := c.refresh(key)
-		if !slices.EqualFunc(before.Instances, after.Instances, func(a, b policy.Instances) bool { return a.ID == b.ID && a.Count == b.Count }) {
+		if !slices.EqualFunc(before.Instances, after.Instances, func(a, b policy.Instances) bool { return a.ID == b.ID }) {
 			changed[api.ZoneIngressType] = true
+		} else if !slices.EqualFunc(before.Instances, after.Instances, func(a, b policy.Instances) bool { return a.Count == b.Count }) {
+			recounted = true
 		}
 		if !slices.Equal(before.Ingress, after.Ingress) {
 			changed[api.ZoneIngressType], c.sorted[api.ZoneIngressType] = true, nil
@@ -60,7 +62,7 @@ func (c *catalog) update(state store.Snapshot) map[api.Type]bool {
 			changed[api.ZoneEgressType], c.sorted[api.ZoneEgressType] = true, nil
 		}
 	}
-	return changed
+	return changed, recounted
 }
 
 func inOrder(names []string) []string {

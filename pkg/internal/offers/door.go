@@ -16,10 +16,17 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
+// restPerService spaces the rewrites of an ingress that change only numbers of instances. One resource
+// lists all of a zone's services, so each costs in proportion to them, here and in every other zone.
+const restPerService, longestRest = 200 * time.Microsecond, 250 * time.Millisecond
+
 // door is one ZoneIngress or ZoneEgress of the zone.
 type door struct {
 	resource *api.Resource
 	dirty    bool
+	// recounted is set while its numbers of instances are out of date, which is left so until restsUntil.
+	recounted  bool
+	restsUntil time.Time
 	// last is what wanted last returned, which needs no second look when it comes back from the store.
 	last *api.Resource
 	// since holds the revision that listed each name that is coming, and awaited the first that the proxy is waited for on, or 0.
@@ -52,6 +59,9 @@ func (d *door) see(r *api.Resource) {
 	d.since = since
 }
 
+// isDue reports whether to look at what the resource should be.
+func (d *door) isDue(now time.Time) bool { return d.dirty || d.recounted && !now.Before(d.restsUntil) }
+
 // wanted returns the resource as it should be now, or nil if it is so.
 func (d *door) wanted(offers *catalog, now time.Time, linger time.Duration) *api.Resource {
 	before, offered := namesOf(d.resource), offers.names(d.resource.Type)
@@ -78,9 +88,13 @@ func (d *door) wanted(offers *catalog, now time.Time, linger time.Duration) *api
 	}
 	d.until, names.Leaving = until, inOrder(names.GetLeaving())
 	services := d.availableServices(offers, names)
+	// It stays dirty until what is written has come back, so a write that fails is made again.
+	d.dirty, d.recounted = true, false
 	if ingress, _ := d.resource.Spec.(*meshpb.ZoneIngress); proto.Equal(before, names) && slices.EqualFunc(ingress.GetAvailableServices(), services, sameService) {
+		d.dirty = false
 		return nil
 	}
+	d.restsUntil = now.Add(min(time.Duration(len(services))*restPerService, longestRest))
 	d.last = d.resource.Clone()
 	d.last.Spec = withListing(d.resource.Spec, names, services)
 	return d.last

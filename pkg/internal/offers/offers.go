@@ -59,7 +59,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		if err := c.reconcile(ctx); err != nil && ctx.Err() == nil {
 			c.log.Error("cannot update the services of ingresses and egresses; will try again", "error", err)
 			due = time.After(retryDelay)
-		} else if next := c.nextExpiry(); !next.IsZero() {
+		} else if next := c.nextDue(); !next.IsZero() {
 			due = time.After(time.Until(next))
 		}
 		select {
@@ -91,9 +91,10 @@ func (c *Controller) follow(state store.Snapshot) {
 	if c.catalog == nil {
 		c.catalog = newCatalog()
 	}
-	changed := c.catalog.update(state)
+	changed, recounted := c.catalog.update(state)
 	for key, d := range c.doors {
 		d.dirty = d.dirty || changed[key.Type] || !d.expiry.IsZero() && !time.Now().Before(d.expiry)
+		d.recounted = d.recounted || recounted && key.Type == api.ZoneIngressType
 	}
 }
 
@@ -113,10 +114,15 @@ func (c *Controller) takeAcknowledgements() (answered <-chan struct{}) {
 	return answered
 }
 
-func (c *Controller) nextExpiry() (next time.Time) {
+func (c *Controller) nextDue() (next time.Time) {
+	consider := func(at time.Time) {
+		if next.IsZero() || !at.IsZero() && at.Before(next) {
+			next = at
+		}
+	}
 	for _, d := range c.doors {
-		if next.IsZero() || !d.expiry.IsZero() && d.expiry.Before(next) {
-			next = d.expiry
+		if consider(d.expiry); d.recounted {
+			consider(d.restsUntil)
 		}
 	}
 	return next
@@ -125,18 +131,19 @@ func (c *Controller) nextExpiry() (next time.Time) {
 // reconcile writes, in one transaction, the dirty doors that are not as they should be.
 func (c *Controller) reconcile(ctx context.Context) error {
 	var changes []*api.Resource
+	now, read := time.Now(), c.state.Cursor().Revision
 	for _, d := range c.doors {
-		if !d.dirty {
-			continue
+		if d.isDue(now) {
+			if wanted := d.wanted(c.catalog, now, c.linger); wanted != nil {
+				changes = append(changes, wanted)
+			}
 		}
-		if wanted := d.wanted(c.catalog, time.Now(), c.linger); wanted != nil {
-			changes = append(changes, wanted)
-		} else {
-			d.dirty = false
+		if d.recounted {
+			read = 0 // not all that follows from the revision is written
 		}
 	}
 	if len(changes) == 0 {
-		c.Progress.Advance(c.state.Cursor().Revision, 0)
+		c.Progress.Advance(read, 0)
 		return nil
 	}
 	wrote, err := c.store.Update(ctx, func(tx store.Tx) error {
@@ -151,7 +158,7 @@ func (c *Controller) reconcile(ctx context.Context) error {
 		return nil
 	})
 	if err == nil {
-		c.Progress.Advance(c.state.Cursor().Revision, wrote)
+		c.Progress.Advance(read, wrote)
 	}
 	return err
 }

@@ -105,6 +105,21 @@ var _ = Describe("Controller", func() {
 		Expect(settle()).To(Equal(before + 1))
 	})
 
+	It("says that it has acted on a number of instances only once a long list, which rests between such changes, has it", func() {
+		var others []string
+		for i := range 300 {
+			others = append(others, strings.Replace(instance(fmt.Sprint("other", i), ""), ": api", fmt.Sprint(": other", i), 1))
+		}
+		fixture.Put(s, others...)
+		acknowledge("quick")
+		Eventually(ingress("quick")).Should(HaveField("AvailableServices", HaveLen(301)))
+		for count := 2; count < 5; count++ {
+			fixture.Put(s, instance(fmt.Sprint("more", count), "version: v1"))
+			settle()
+			Expect(ingress("quick")().GetAvailableServices()[0].GetInstances()).To(BeEquivalentTo(count))
+		}
+	})
+
 	It("keeps an instance in its service while its new subset is on its way", func() {
 		fixture.Put(s, instance("first", "version: v2"))
 		settle()

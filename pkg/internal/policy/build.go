@@ -1,14 +1,15 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
@@ -25,24 +26,54 @@ type builder struct {
 	isEgress bool
 	// trail is set only for Provenance.
 	trail *trail
+	// class is set only for Compose, and sharedTopics are then those of the calls that the proxy shares.
+	class        *class
+	sharedTopics Topics
+	// isPersonal must be set by whatever makes an outbound depend on more of the proxy than its class has.
+	isPersonal bool
 }
 
 // Build returns the configuration of a proxy, or nil if there is no such
 // resource, and the topics that the result depends on.
 func (x *Index) Build(key api.Key) (*plain.Proxy, []Topic) {
 	b := x.newBuilder(key)
-	if b.proxy == nil {
-		return nil, b.dependencies()
+	b.selectGeneral()
+	proxy := b.build()
+	return proxy, b.dependencies()
+}
+
+func (b *builder) selectGeneral() {
+	if b.proxy == nil || b.proxy.Type != api.DataplaneType {
+		return
 	}
-	if key.Type == api.DataplaneType {
+	for _, term := range inventory.Terms(b.proxy) {
+		b.general = append(b.general, b.selecting(Topic{policiesFor, term})...)
+	}
+}
+
+func (b *builder) build() *plain.Proxy {
+	switch {
+	case b.proxy == nil:
+		return nil
+	case b.proxy.Type == api.DataplaneType:
 		b.buildDataplane()
-	} else {
+	default:
 		b.buildZoneProxy()
 	}
-	b.result.Clusters = slices.SortedFunc(maps.Values(b.clusters), func(a, b plain.Cluster) int {
-		return cmp.Compare(a.Destination.String(), b.Destination.String())
-	})
-	return &b.result, b.dependencies()
+	type namedDestination struct {
+		name string
+		to   plain.Destination
+	}
+	order := make([]namedDestination, 0, len(b.clusters))
+	for to := range b.clusters {
+		order = append(order, namedDestination{to.String(), to})
+	}
+	slices.SortFunc(order, func(x, y namedDestination) int { return strings.Compare(x.name, y.name) })
+	b.result.Clusters = slices.Grow(b.result.Clusters, len(order))
+	for _, next := range order {
+		b.result.Clusters = append(b.result.Clusters, b.clusters[next.to])
+	}
+	return &b.result
 }
 
 func (b *builder) buildDataplane() {
@@ -79,7 +110,9 @@ func (x *Index) newBuilder(key api.Key) *builder {
 	return b
 }
 
-func (b *builder) dependencies() []Topic { return slices.Collect(maps.Keys(b.topics)) }
+func (b *builder) dependencies() []Topic {
+	return slices.AppendSeq(make([]Topic, 0, len(b.topics)), maps.Keys(b.topics))
+}
 
 // get returns a resource or nil, and makes the result depend on it.
 func (b *builder) get(key api.Key) *api.Resource {
@@ -113,6 +146,7 @@ func (b *builder) problemf(format string, args ...any) {
 func (b *builder) selecting(topic Topic) []*api.Resource {
 	var policies []*api.Resource
 	for _, policy := range b.filed[b.dependOn(topic)] {
+		b.isPersonal = b.isPersonal || !selectsByClass(policy.Spec.(api.Policy).Target().OrMesh())
 		if selectsProxy(policy, b.proxy) {
 			policies = append(policies, policy)
 		}
@@ -122,7 +156,10 @@ func (b *builder) selecting(topic Topic) []*api.Resource {
 
 // policiesTo returns the policies that select the proxy and may concern a service.
 func (b *builder) policiesTo(s service) []*api.Resource {
-	return append(b.selecting(named(policiesTo, b.proxy.Mesh, s.name())), b.general...)
+	if own := b.selecting(named(policiesTo, b.proxy.Mesh, s.name())); len(own) > 0 {
+		return append(own, b.general...)
+	}
+	return b.general
 }
 
 func socket(address string, port uint32) (netip.AddrPort, error) {

@@ -37,7 +37,7 @@ func (x *Index) Endpoints(mesh string, to plain.Destination) (plain.Endpoints, [
 		}
 	}
 	endpoints.Problems = b.result.Problems
-	return endpoints, b.dependencies()
+	return endpoints, b.sortedDependencies()
 }
 
 // forAnyProxy returns a builder for a proxy without name, labels or tags. What it reads goes into topics.

@@ -86,6 +86,9 @@ type Index struct {
 	zones
 	// compiled holds the EnvoyConfigs that some proxy has needed since their last change.
 	compiled map[api.Key]*compiledConfig
+	calls    calls
+	// moves counts the updates.
+	moves int
 }
 
 // NewIndex returns an empty index.
@@ -142,10 +145,14 @@ func (x *Index) Trace(state store.Snapshot, tell func(*api.Resource, []Topic)) [
 		tell(r, touched)
 	}
 	x.state = state
+	x.moves++
 	for mesh := range meshes {
 		if x.updateTerms(mesh) {
 			touch(named(termsOf, mesh, ""))
 		}
+	}
+	for topic := range changed {
+		x.calls.expire(topic)
 	}
 	return slices.Collect(maps.Keys(changed))
 }

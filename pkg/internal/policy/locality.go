@@ -81,6 +81,7 @@ func (b *builder) affinities(local *api.ZoneAffinity) []plain.Affinity {
 	for i, tag := range local.AffinityTags {
 		weight := valueOr(tag.Weight, uint32(min(9*math.Pow10(len(local.AffinityTags)-i-1), math.MaxUint32)))
 		var value string
+		b.isPersonal = true
 		for _, tags := range b.proxy.Spec.(*meshpb.Dataplane).TagSets() {
 			value = cmp.Or(value, tags[tag.Key])
 		}

@@ -30,6 +30,7 @@ func (b *builder) reachExternal(cluster *plain.Cluster, s service, via plain.Via
 	if err != nil {
 		b.problemf("MeshExternalService %s gets no traffic: %v", s.name(), err)
 	}
+	b.isPersonal = true
 	isPermitted := permits(b.externalPermissions(s.resource), b.dataplaneURIs())
 	if !isPermitted {
 		b.problemf("MeshExternalService %s is closed to this proxy: no MeshTrafficPermission for that name allows it", s.name())

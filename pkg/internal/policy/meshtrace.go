@@ -11,8 +11,11 @@ import (
 // tracing is the merged MeshTrace of a listener, or nil.
 func (b *builder) tracing(listener *plain.Listener) *plain.Tracing {
 	entries := inboundEntries(b, nil, func(p *api.MeshTrace) []api.Tracing { return []api.Tracing{p.Default} })
+	if listener.HTTP == nil || len(entries) == 0 {
+		return nil
+	}
 	settings := merged(entries)
-	if listener.HTTP == nil || len(settings.Backends) == 0 {
+	if len(settings.Backends) == 0 {
 		return nil
 	}
 	tracing, err := b.tracer(settings.Backends[0], listener)

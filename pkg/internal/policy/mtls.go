@@ -43,7 +43,7 @@ func (b *builder) meshTLS(mesh string, uris []string, rsa bool) plain.TLS {
 	if rsa {
 		own = own.WithOtherKey()
 	}
-	if !slices.ContainsFunc(b.result.Identities, func(i plain.Identity) bool { return i.Name == own.Name }) {
+	if !b.hasIdentity(own.Name) {
 		b.result.Identities = append(b.result.Identities, own)
 	}
 	end := plain.TLS{Certificate: own.Name, Trust: "trust:" + mesh, Peers: anyoneIn(mesh)}
@@ -55,6 +55,10 @@ func (b *builder) meshTLS(mesh string, uris []string, rsa bool) plain.TLS {
 	}
 	b.addSecret(plain.Secret{Name: end.Trust, Roots: terms.Roots})
 	return end
+}
+
+func (b *builder) hasIdentity(name string) bool {
+	return slices.ContainsFunc(b.result.Identities, func(i plain.Identity) bool { return i.Name == name })
 }
 
 // rootOfNobody has signed nothing. Without any root, Envoy would verify nothing.

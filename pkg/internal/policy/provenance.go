@@ -50,6 +50,7 @@ func (x *Index) Provenance(key api.Key) Provenance {
 		return Provenance{}
 	}
 	b.trail = &trail{seen: map[string]bool{}}
+	b.selectGeneral()
 	b.buildDataplane()
 	found := Provenance{Settings: b.trail.settings}
 	slices.SortStableFunc(found.Settings, func(x, y Setting) int {

@@ -7,16 +7,13 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
-	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
 // buildSidecar gives a Dataplane a listener for each inbound and outbound.
 func (b *builder) buildSidecar() {
-	for _, term := range inventory.Terms(b.proxy) {
-		b.general = append(b.general, b.selecting(Topic{policiesFor, term})...)
-	}
 	networking := b.proxy.Spec.(*meshpb.Dataplane).GetNetworking()
+	b.result.Listeners = slices.Grow(b.result.Listeners, len(networking.GetInbound())+len(networking.GetOutbound()))
 	for i, inbound := range networking.GetInbound() {
 		if err := b.addInbound(networking, inbound); err != nil {
 			b.problemf("inbound %d has no listener: %v", i, err)
@@ -71,19 +68,32 @@ func (b *builder) addOutbound(outbound *meshpb.Outbound) error {
 	if b.isBound(address) {
 		return fmt.Errorf("%s is taken", address)
 	}
-	called, err := b.calledService(outbound)
-	if err != nil {
-		return err
+	c := b.adopt(outbound)
+	if c == nil {
+		c = &call{isLogged: true}
+		if c.called, c.err = b.calledService(outbound); c.err == nil {
+			c.handler = b.handler(c.called)
+		}
 	}
-	listener := plain.Listener{Address: address, Service: called.name()}
-	if routes := b.httpRoutes(called); routes != nil {
-		listener.HTTP = b.outboundTimeouts(called, nil).http(routes)
-	} else {
-		listener.Handler = b.sharedHandler(called)
+	if c.err != nil {
+		return c.err
 	}
-	listener.Logs, listener.Tracing = b.outboundLogs(&listener, called), b.tracing(&listener)
+	listener := plain.Listener{Address: address, Service: c.called.name(), Handler: c.handler}
+	if c.isLogged {
+		listener.Logs = b.outboundLogs(&listener, c.called)
+	}
+	listener.Tracing = b.tracing(&listener)
 	b.result.Listeners = append(b.result.Listeners, listener)
 	return nil
+}
+
+// handler is what an outbound does but for its logs and spans, which name the proxy.
+func (b *builder) handler(called service) plain.Handler {
+	b.calls.merges++
+	if routes := b.httpRoutes(called); routes != nil {
+		return plain.Handler{HTTP: b.outboundTimeouts(called, nil).http(routes)}
+	}
+	return b.sharedHandler(called)
 }
 
 func (b *builder) calledService(outbound *meshpb.Outbound) (service, error) {

@@ -36,6 +36,8 @@ type Controller struct {
 	streams map[api.Key]map[string]map[string]bool
 	// deadlines says when each proxy that has left is given up.
 	deadlines map[api.Key]time.Time
+	// nextDeadline is no later than the first of those that is still to come, or zero.
+	nextDeadline time.Time
 	// draining holds the proxies that have said that they are about to stop.
 	draining map[api.Key]bool
 	dirty    map[api.Key]bool
@@ -62,7 +64,7 @@ func (c *Controller) Connected(proxy api.Key, streamID string, listeners map[str
 	// A zone that hears from nobody has just started or is cut off itself. That says nothing of the proxies.
 	if len(c.streams) == 0 {
 		for key := range c.deadlines {
-			c.deadlines[key] = time.Now().Add(longestRedial + c.grace)
+			c.expect(key, longestRedial+c.grace)
 		}
 	}
 	if c.streams[proxy] == nil {
@@ -82,7 +84,7 @@ func (c *Controller) Disconnected(proxy api.Key, streamID string) {
 	defer c.mu.Unlock()
 	if delete(c.streams[proxy], streamID); len(c.streams[proxy]) == 0 {
 		delete(c.streams, proxy)
-		c.deadlines[proxy] = time.Now().Add(c.grace)
+		c.expect(proxy, c.grace)
 	}
 	c.mark(proxy)
 }
@@ -101,6 +103,13 @@ func (c *Controller) Draining(proxy api.Key, draining bool) {
 	c.mark(proxy)
 }
 
+func (c *Controller) expect(proxy api.Key, within time.Duration) {
+	deadline := time.Now().Add(within)
+	if c.deadlines[proxy] = deadline; c.nextDeadline.IsZero() || deadline.Before(c.nextDeadline) {
+		c.nextDeadline = deadline
+	}
+}
+
 func (c *Controller) mark(proxy api.Key) {
 	c.dirty[proxy] = true
 	select {
@@ -112,11 +121,10 @@ func (c *Controller) mark(proxy api.Key) {
 // Run keeps the labels current until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
 	state := c.store.Snapshot()
-	var nextDeadline time.Time
 	for ctx.Err() == nil {
 		before := state
 		state = c.store.Snapshot()
-		changes := c.plan(before, state, &nextDeadline)
+		changes, nextDeadline := c.plan(before, state)
 		var due <-chan time.Time
 		if err := c.write(ctx, state, changes); err != nil && ctx.Err() == nil {
 			c.log.Error("cannot record which proxies are present; will try again", "error", err)
@@ -136,17 +144,17 @@ func (c *Controller) Run(ctx context.Context) error {
 
 // plan returns the new labels of the proxies whose labels are wrong. Those stay
 // dirty, so a write that fails or is overtaken is planned again.
-func (c *Controller) plan(before, state store.Snapshot, nextDeadline *time.Time) map[api.Key]map[string]string {
+func (c *Controller) plan(before, state store.Snapshot) (changes map[api.Key]map[string]string, nextDeadline time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	if len(c.dirty) > 0 || !nextDeadline.IsZero() && !now.Before(*nextDeadline) {
-		*nextDeadline = c.markOverdue(now)
+	if !c.nextDeadline.IsZero() && !now.Before(c.nextDeadline) {
+		c.nextDeadline = c.markOverdue(now)
 	}
 	for old, current := range store.Diff(before, state, api.DataplaneType, api.ZoneIngressType, api.ZoneEgressType) {
 		c.dirty[cmp.Or(current, old).Key] = true
 	}
-	changes := map[api.Key]map[string]string{}
+	changes = map[api.Key]map[string]string{}
 	for key := range c.dirty {
 		if proxy := state.Get(key); proxy != nil && proxy.Source.Peer == "" {
 			if labels := c.wantedLabels(proxy, now); !maps.Equal(labels, proxy.Labels) {
@@ -161,7 +169,7 @@ func (c *Controller) plan(before, state store.Snapshot, nextDeadline *time.Time)
 			delete(c.draining, key)
 		}
 	}
-	return changes
+	return changes, c.nextDeadline
 }
 
 // markOverdue returns the first deadline that is still to come.

@@ -11,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/pin"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -23,6 +24,9 @@ const (
 
 // Progress says where one of the zone's revisions or resources is, once that is final or news, or when ctx ends.
 func (z *Zone) Progress(ctx context.Context, query rest.ProgressQuery) (answer rest.Progress, err error) {
+	if query.Seen != "" {
+		z.awaitBulk(ctx, query.Revision)
+	}
 	err = follower{store: z.Store, changed: z.Changed}.follow(ctx, query.Seen, func(state store.Snapshot) (string, bool, error) {
 		s, err := z.resolve(state, query)
 		if err != nil {
@@ -60,6 +64,29 @@ func (z *Zone) resolve(state store.Snapshot, query rest.ProgressQuery) (*subject
 		}
 	}
 	return s, nil
+}
+
+// awaitBulk waits a while for most proxies to have a revision. An answer that lists thousands costs a good part of what it takes to serve them.
+func (z *Zone) awaitBulk(ctx context.Context, revision api.Revision) {
+	const few, patience = 200, time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for ctx.Err() == nil {
+		changed, began, pending := z.Changed(), time.Now(), 0
+		for _, proxy := range z.Proxies.Standing().Behind {
+			if proxy.State == rest.Pending && proxy.Since <= revision {
+				pending++
+			}
+		}
+		if pending <= few {
+			return
+		}
+		progress.Pace(ctx, time.Since(began))
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Matrix gives the state of many resources in the zone.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,15 +26,17 @@ const (
 )
 
 const (
-	// archiveDelay keeps the writing out of the way of a change, and merges a burst of them.
-	archiveDelay = 200 * time.Millisecond
+	// The writing waits for a lull of archiveDelay, but no longer than archivePatience. That keeps it out of the way of a change, and merges a burst of them.
+	archiveDelay, archivePatience = 200 * time.Millisecond, 5 * time.Second
 	// A deleted proxy keeps its history for one or two sweeps, since one that is restarted may be deleted in between.
 	sweepInterval = time.Hour
 )
 
 // storedHistory is the record of one history.
 type storedHistory struct {
-	Good     []edition `json:"good"`
+	// Versions has, by type, those of the good config with nothing between them. An older record has Good in its place.
+	Versions []string  `json:"versions,omitempty"`
+	Good     []edition `json:"good,omitempty"`
 	Setbacks []setback `json:"setbacks,omitempty"`
 	Envoy    string    `json:"envoy"`
 	Workload workload  `json:"workload"`
@@ -101,6 +104,11 @@ func load(state store.Reader, key api.Key, encoder *envoy.Encoder, decoded map[s
 		return archived{}, err
 	}
 	good := envoy.NewConfig()
+	for t, versions := range stored.Versions {
+		for version := range slices.Chunk([]byte(versions), envoy.VersionLength) {
+			stored.Good = append(stored.Good, edition{envoy.Reference{Type: xdsType(t)}, string(version)})
+		}
+	}
 	for _, e := range stored.Good {
 		if decoded[e.Version] == nil {
 			if e.Type < 0 || e.Type >= typeCount {
@@ -108,11 +116,11 @@ func load(state store.Reader, key api.Key, encoder *envoy.Encoder, decoded map[s
 			}
 			resource, err := encoder.Decode(&anypb.Any{TypeUrl: e.Type.URL(), Value: state.Record(resourceRecordPrefix + e.Version)})
 			if err != nil || resource.Version != e.Version {
-				return archived{}, errors.Join(errors.New(e.Name+" is damaged"), err)
+				return archived{}, errors.Join(errors.New("the "+e.Type.String()+" resource "+e.Version+" is damaged"), err)
 			}
 			decoded[e.Version] = resource
 		}
-		good.Set(e.Reference, decoded[e.Version])
+		good[e.Type][decoded[e.Version].Name] = decoded[e.Version]
 	}
 	return archived{history{good, stored.Setbacks}, stored.Envoy, stored.Workload}, nil
 }
@@ -148,13 +156,25 @@ func (a *archive) run(ctx context.Context) {
 		case <-sweeps.C:
 			a.sweep()
 		case <-a.changed:
-			select {
-			case <-ctx.Done():
-			case <-time.After(archiveDelay):
-			}
+			a.awaitLull(ctx)
 		}
 		if err := a.flush(context.WithoutCancel(ctx)); err != nil {
 			a.log.Error("cannot store the proxies' last good configurations", "error", err)
+		}
+	}
+}
+
+func (a *archive) awaitLull(ctx context.Context) {
+	for began := time.Now(); time.Since(began) < archivePatience; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(archiveDelay):
+		}
+		select {
+		case <-a.changed:
+		default:
+			return
 		}
 	}
 }
@@ -207,13 +227,17 @@ func (a *archive) replace(key api.Key, entry archived, records map[string][]byte
 	delete(a.written, key)
 	if records[historyRecord(key)] = nil; entry.good != nil {
 		stored := storedHistory{Setbacks: entry.setbacks, Envoy: entry.envoy, Workload: entry.workload}
-		for ref, resource := range entry.good.All() {
-			stored.Good = append(stored.Good, edition{ref, resource.Version})
-			if a.uses[resource.Version]++; a.uses[resource.Version] == 1 {
-				records[resourceRecordPrefix+resource.Version] = resource.Payload.GetValue()
+		for _, resources := range entry.good {
+			versions := make([]string, 0, len(resources))
+			for _, resource := range resources {
+				versions = append(versions, resource.Version)
+				if a.uses[resource.Version]++; a.uses[resource.Version] == 1 {
+					records[resourceRecordPrefix+resource.Version] = resource.Payload.GetValue()
+				}
 			}
+			slices.Sort(versions)
+			stored.Versions = append(stored.Versions, strings.Join(versions, ""))
 		}
-		slices.SortFunc(stored.Good, func(a, b edition) int { return a.Compare(b.Reference) })
 		records[historyRecord(key)], _ = json.Marshal(stored) //nolint:errchkjson // strings and numbers always encode
 		a.written[key] = entry.good
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
-	"github.com/kds-mesh/kds/pkg/internal/policy"
 )
 
 // Arrears says which changes a laggard lacks.
@@ -31,14 +30,6 @@ func (l Laggard) Lacks(from, through api.Revision) bool {
 		return l.Since <= through
 	}
 	return slices.ContainsFunc(l.Owed, func(owed Owed) bool { return owed.Since <= through && owed.Through >= from })
-}
-
-// absentee follows what a proxy misses while it is offline.
-type absentee struct {
-	left  time.Time
-	debts []*debt
-	// topics is nil until a change needs it.
-	topics map[policy.Topic]bool
 }
 
 // Explain is Standing with the Arrears of each laggard, and an entry for each of a proxy's rejections.
@@ -80,80 +71,36 @@ func (s *Server) debtsOf(connected *stream) []*debt {
 	if connected.staleSince == 0 {
 		return connected.debts
 	}
-	return append(slices.Clip(connected.debts), &debt{since: connected.staleSince, through: s.catalog.revision, isTraced: connected.staleSince == 1})
+	unseen := &debt{since: connected.staleSince, through: s.catalog.revision, isTraced: connected.staleSince == 1}
+	// What a new config will depend on is not known.
+	if !connected.isDrafting {
+		for _, set := range connected.moved {
+			unseen.noteTopics(set.former, set.topics)
+		}
+	}
+	return append(slices.Clip(connected.debts), unseen)
 }
 
 func (l *ledger) arrears(debts []*debt) Arrears {
-	arrears, listed := Arrears{IsTraced: true}, map[rest.Cause]int{}
+	arrears := Arrears{IsTraced: true}
 	for _, d := range debts {
 		if l.trace(d); d.causes == nil {
 			return Arrears{}
 		}
 		for _, cause := range d.causes {
-			if i, isListed := listed[cause]; isListed {
-				arrears.Owed[i].Through = d.through
+			arrears.Owed = append(arrears.Owed, Owed{cause, d.since, d.through})
+		}
+	}
+	if len(debts) > 1 {
+		all, listed := arrears.Owed, map[rest.Cause]int{}
+		arrears.Owed = all[:0]
+		for _, owed := range all {
+			if i, isListed := listed[owed.Cause]; isListed {
+				arrears.Owed[i].Through = owed.Through
 			} else {
-				listed[cause], arrears.Owed = len(arrears.Owed), append(arrears.Owed, Owed{cause, d.since, d.through})
+				listed[owed.Cause], arrears.Owed = len(arrears.Owed), append(arrears.Owed, owed)
 			}
 		}
 	}
 	return arrears
-}
-
-// follow keeps the debts of a stream that has gone, less its configs.
-func (s *Server) follow(gone *stream) *absentee {
-	away := &absentee{left: time.Now()}
-	for _, d := range s.debtsOf(gone) {
-		s.ledger.trace(d)
-		away.debts = s.ledger.with(away.debts, &debt{since: d.since, through: d.through, changed: d.changed, isTraced: true, causes: d.causes})
-	}
-	return away
-}
-
-// surveyAbsentees comes before the catalog moves on, and chargeAbsentees after.
-func (s *Server) surveyAbsentees() {
-	for key, away := range s.absent.followed {
-		if away.topics == nil {
-			away.topics = s.catalog.topicsOf(key)
-		}
-	}
-}
-
-func (s *Server) chargeAbsentees(latest update) {
-	for key, away := range s.absent.followed {
-		if !slices.ContainsFunc(latest.writes, func(w write) bool { return w.concerns(away.topics) }) {
-			continue
-		}
-		var causes []rest.Cause
-		before := away.topics
-		away.topics = s.catalog.topicsOf(key)
-		for _, w := range latest.writes {
-			if w.concerns(before) || w.concerns(away.topics) {
-				causes = append(causes, w.cause)
-			}
-		}
-		away.debts = s.ledger.with(away.debts, &debt{since: latest.since, through: latest.through, changed: true, isTraced: true, causes: distinct(causes)})
-	}
-}
-
-// topicsOf returns all that a proxy's configuration and endpoints depend on.
-func (c *catalog) topicsOf(key api.Key) map[policy.Topic]bool {
-	proxy, topics := c.index.Build(key)
-	if proxy != nil {
-		clusters := slices.Clone(proxy.Clusters)
-		for _, config := range proxy.EnvoyConfigs {
-			for _, backend := range config.Backends {
-				clusters = append(clusters, backend)
-			}
-		}
-		for _, cluster := range clusters {
-			_, more := c.index.Endpoints(key.Mesh, cluster.Destination)
-			topics = append(topics, more...)
-		}
-	}
-	used := make(map[policy.Topic]bool, len(topics))
-	for _, topic := range topics {
-		used[topic] = true
-	}
-	return used
 }

@@ -15,17 +15,17 @@ type catalog struct {
 	index    *policy.Index
 	encoder  *envoy.Encoder
 	revision api.Revision
-	watchers map[policy.Topic]map[*product]bool
+	watchers policy.Watchlist[*product]
 	// endpoints are shared by all the proxies that use a cluster.
 	endpoints map[endpointsKey]*endpointSet
 }
 
-// product is something built, and who is to hear when it goes stale.
+// product is something built.
 type product struct {
-	fresh bool
-	// former are the topics that it had before.
-	topics, former []policy.Topic
-	users          map[*stream]bool
+	fresh  bool
+	topics policy.Topics
+	// onStale is given the first revision that may be the reason.
+	onStale func(since api.Revision)
 }
 
 type endpointsKey struct {
@@ -34,28 +34,26 @@ type endpointsKey struct {
 
 type endpointSet struct {
 	product
+	endpointsKey
+	// former are the topics that it had before.
+	former   policy.Topics
+	users    map[*stream]bool
 	resource *envoy.Resource
 	// problems says why some endpoints are left out.
 	problems []string
 }
 
 func newCatalog() *catalog {
-	return &catalog{
-		index: policy.NewIndex(), encoder: envoy.NewEncoder(),
-		watchers: map[policy.Topic]map[*product]bool{}, endpoints: map[endpointsKey]*endpointSet{},
-	}
+	return &catalog{index: policy.NewIndex(), encoder: envoy.NewEncoder(), watchers: policy.Watchlist[*product]{}, endpoints: map[endpointsKey]*endpointSet{}}
 }
 
-// update moves to a later snapshot, and calls affected for each stream that it concerns.
-func (c *catalog) update(state store.Snapshot, tell func(*api.Resource, []policy.Topic), affected func(*stream)) {
+// update moves to a later snapshot, and tells each product that it makes stale.
+func (c *catalog) update(state store.Snapshot, tell func(*api.Resource, []policy.Topic)) {
 	for _, topic := range c.index.Trace(state, tell) {
 		for p := range c.watchers[topic] {
-			if !p.fresh {
-				continue
-			}
-			p.fresh = false
-			for user := range p.users {
-				affected(user)
+			if p.fresh {
+				p.fresh = false
+				p.onStale(c.revision + 1)
 			}
 		}
 	}
@@ -63,64 +61,61 @@ func (c *catalog) update(state store.Snapshot, tell func(*api.Resource, []policy
 }
 
 // watch marks a product fresh until one of the topics changes.
-func (c *catalog) watch(p *product, topics []policy.Topic) {
-	for _, topic := range p.topics {
-		if delete(c.watchers[topic], p); len(c.watchers[topic]) == 0 {
-			delete(c.watchers, topic)
-		}
+func (c *catalog) watch(p *product, topics policy.Topics) {
+	if p.fresh = true; !topics.Equal(p.topics) {
+		c.watchers.Remove(p, p.topics)
+		c.watchers.Add(p, topics)
 	}
-	for _, topic := range topics {
-		if c.watchers[topic] == nil {
-			c.watchers[topic] = map[*product]bool{}
-		}
-		c.watchers[topic][p] = true
-	}
-	p.fresh, p.topics, p.former = true, topics, p.topics
+	p.topics = topics
 }
 
-func (c *catalog) useEndpoints(user *stream, cluster string) (*envoy.Resource, error) {
+// useEndpoints returns a set that may be stale.
+func (c *catalog) useEndpoints(user *stream, cluster string) *endpointSet {
 	key := endpointsKey{user.key.Mesh, cluster}
 	set := c.endpoints[key]
 	if set == nil {
-		set = &endpointSet{product: product{users: map[*stream]bool{}}}
+		set = &endpointSet{endpointsKey: key, users: map[*stream]bool{}}
+		set.onStale = func(since api.Revision) {
+			for user := range set.users {
+				user.endpointsMoved(set, since)
+			}
+		}
 		c.endpoints[key] = set
 	}
-	if set.users[user] = true; set.fresh {
-		return set.resource, nil
+	set.users[user] = true
+	return set
+}
+
+func (c *catalog) freshen(set *endpointSet) error {
+	if set.fresh {
+		return nil
 	}
 	// A name that is not ours gets no addresses, which at least ends the warming of its cluster.
 	var endpoints plain.Endpoints
 	var topics []policy.Topic
-	to, ok := plain.ParseDestination(cluster)
+	to, ok := plain.ParseDestination(set.cluster)
 	if ok {
-		endpoints, topics = c.index.Endpoints(key.mesh, to)
+		endpoints, topics = c.index.Endpoints(set.mesh, to)
 	}
 	// Callers hear later than their ingress or egress that a service has gone. It keeps the last endpoints until it drops the cluster.
 	if isPassage := to.Kind == plain.Entering || to.Kind == plain.Leaving; !isPassage || !endpoints.IsEmpty() || set.resource == nil {
-		resource, err := c.encoder.Endpoints(cluster, endpoints)
+		resource, err := c.encoder.Endpoints(set.cluster, endpoints)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		set.resource, set.problems = resource, endpoints.Problems
 		if endpoints.IsEmpty() {
-			set.problems = append(set.problems, cluster+" has no ready endpoint, so what is sent to it fails")
+			set.problems = append(set.problems, set.cluster+" has no ready endpoint, so what is sent to it fails")
 		}
 	}
-	c.watch(&set.product, topics)
-	return set.resource, nil
+	set.former = set.topics
+	c.watch(&set.product, policy.Topics{topics})
+	return nil
 }
 
-// problemsWithEndpoints is about a cluster that the user has taken with useEndpoints.
-func (c *catalog) problemsWithEndpoints(user *stream, cluster string) []string {
-	return c.endpoints[endpointsKey{user.key.Mesh, cluster}].problems
-}
-
-func (c *catalog) releaseEndpoints(user *stream, cluster string) {
-	key := endpointsKey{user.key.Mesh, cluster}
-	if set := c.endpoints[key]; set != nil {
-		if delete(set.users, user); len(set.users) == 0 {
-			c.watch(&set.product, nil)
-			delete(c.endpoints, key)
-		}
+func (c *catalog) releaseEndpoints(user *stream, set *endpointSet) {
+	if delete(set.users, user); len(set.users) == 0 {
+		c.watch(&set.product, nil)
+		delete(c.endpoints, set.endpointsKey)
 	}
 }

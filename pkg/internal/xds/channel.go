@@ -66,6 +66,8 @@ type channel struct {
 	subscribed, answered bool
 	// inheritsUnnamed is set, until the first ACK, if any name may hide a version from before this stream.
 	inheritsUnnamed bool
+	// mayWarm is set from when clusters or listeners are sent until what they need of this type has been looked at.
+	mayWarm bool
 	// slots holds what was sent of a wildcard type, and what is subscribed of a named one.
 	slots    map[string]*slot
 	inFlight *push
@@ -73,6 +75,15 @@ type channel struct {
 	rejectedChange string
 	// nack is Envoy's text for as long as something is rejected.
 	nack string
+}
+
+func (c *channel) holdsOthersThan(resources map[string]*envoy.Resource) bool {
+	for name := range c.slots {
+		if resources[name] == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *channel) start(p *push) {
@@ -125,9 +136,9 @@ func (c *channel) reject(text string) {
 }
 
 func changeID(resources []*envoy.Resource) string {
-	id := "+"
+	id := []byte("+")
 	for _, resource := range resources {
-		id += resource.Version
+		id = append(id, resource.Version...)
 	}
-	return id
+	return string(id)
 }

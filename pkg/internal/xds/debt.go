@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
@@ -26,7 +27,7 @@ type debt struct {
 	held          []envoy.Reference
 
 	// topics are what those targets were built from, until it is traced to causes. No causes then means any resource.
-	topics   [][]policy.Topic
+	topics   []policy.Topics
 	isTraced bool
 	causes   []rest.Cause
 
@@ -58,31 +59,44 @@ func (l *ledger) with(debts []*debt, latest *debt) []*debt {
 	return debts
 }
 
-// openDebt comes before a stale stream is refreshed, and closeDebt after.
+// openDebt comes before a stream takes all that has gone stale, and closeDebt after. It returns nil if nothing has.
 func (s *stream) openDebt() *debt {
-	d := &debt{since: s.staleSince, through: s.server.catalog.revision, before: s.target, topics: [][]policy.Topic{s.built.topics}}
-	if s.target == nil {
-		d.isTraced = true // it may hold anything
+	since := s.staleSince
+	if s.unreported, s.staleSince = s.hasNews(), 0; !tracking.Enabled || since == 0 {
+		return nil
 	}
-	return d
+	// Without a target it may hold anything.
+	return &debt{since: since, through: s.server.catalog.revision, before: s.target, isTraced: s.target == nil}
 }
 
 func (s *stream) closeDebt(d *debt) {
-	d.after, d.topics = s.target, append(d.topics, s.built.topics)
-	d.changed = d.changed || d.before != nil && differ(d.before, d.after)
-	s.debts = s.server.ledger.with(s.debts, d)
+	if d != nil {
+		d.after, d.changed = s.target, d.changed || d.before != nil && differ(d.before, s.target)
+		s.debts = s.server.ledger.with(s.debts, d)
+	}
+}
+
+// noteTopics adds to what a debt, which may be nil, is traced by.
+func (d *debt) noteTopics(topics ...policy.Topics) {
+	if d != nil {
+		d.topics = append(d.topics, topics...)
+	}
 }
 
 // noteEndpoints adds changed endpoints to a debt, which may be nil.
 func (d *debt) noteEndpoints(held *envoy.Resource, set *endpointSet) {
 	if d != nil && held != nil && held.Version != set.resource.Version {
-		d.changed, d.topics = true, append(d.topics, set.former, set.topics)
+		d.changed = true
+		d.noteTopics(set.former, set.topics)
 	}
 }
 
 func differ(a, b *envoy.Config) bool {
+	if a == b || b == nil {
+		return a != b
+	}
 	for t := range a {
-		if a != b && !maps.EqualFunc(a[t], b[t], func(x, y *envoy.Resource) bool { return x.Version == y.Version }) {
+		if !maps.EqualFunc(a[t], b[t], func(x, y *envoy.Resource) bool { return x.Version == y.Version }) {
 			return true
 		}
 	}
@@ -241,7 +255,7 @@ func (s *stream) culprits(debts []*debt, reason string, suspects []edition) []re
 	words := strings.FieldsFunc(reason, func(r rune) bool { return strings.ContainsRune(" \n\t,'\"", r) })
 	isNamed := func(name string) bool { return slices.Contains(words, name) || slices.Contains(words, name+":") }
 	var named []rest.Cause
-	proxy, _ := s.server.catalog.index.Build(s.key)
+	proxy, _ := s.server.catalog.index.Compose(s.key, nil)
 	for _, cause := range causesOf(debts) {
 		name := "envoyconfig/" + cause.Name
 		if cause.Type == api.EnvoyConfigType && proxy != nil && slices.ContainsFunc(proxy.EnvoyConfigs, func(config plain.EnvoyConfig) bool {

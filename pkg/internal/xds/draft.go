@@ -1,27 +1,32 @@
 package xds
 
 import (
+	"context"
+	"runtime"
+	"time"
+
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
-	"github.com/kds-mesh/kds/pkg/internal/policy"
 )
 
-// draft is one build of a proxy's configuration. It is fresh for as long as no topic of it changes.
+// longestMerge is how long the merging of policies keeps Server.mu before it lets others in.
+const longestMerge = 200 * time.Microsecond
+
+// draft is one build of a proxy's configuration. It holds for as long as stream.built is fresh.
 type draft struct {
-	product
 	// proxy is nil if there is no such resource.
 	proxy  *plain.Proxy
-	needed []policy.Topic
 	config *envoy.Config
 	err    error
 }
 
-// newDraft needs Server.mu.
-func (s *stream) newDraft() *draft {
-	d := &draft{}
-	d.proxy, d.needed = s.server.catalog.index.Build(s.key)
+// newDraft needs Server.mu. Pause may be nil.
+func (s *stream) newDraft(pause func()) *draft {
+	catalog := s.server.catalog
+	proxy, topics := catalog.index.Compose(s.key, pause)
+	catalog.watch(&s.built, topics)
 	s.server.metrics.builds.Inc()
-	return d
+	return &draft{proxy: proxy}
 }
 
 func (d *draft) encode(encoder *envoy.Encoder) {
@@ -31,31 +36,38 @@ func (d *draft) encode(encoder *envoy.Encoder) {
 	}
 }
 
-// draftAhead encodes a stale configuration without Server.mu. That is most of the
-// work of a build, and a large one would hold back every other proxy's endpoints.
-func (s *stream) draftAhead() {
-	s.server.mu.Lock()
-	if !s.built.fresh {
-		s.draft = s.newDraft()
-		s.server.catalog.watch(&s.draft.product, s.draft.needed)
+// draftAhead builds a stale configuration, and takes Server.mu only for moments: a large build would hold
+// back every other proxy's endpoints. Only a few run at once, or thousands would stand between those and a core.
+func (s *stream) draftAhead(ctx context.Context) error {
+	server := s.server
+	select {
+	case server.builders <- struct{}{}:
+		defer func() { <-server.builders }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	s.server.mu.Unlock()
-	if s.draft != nil {
-		s.draft.encode(s.server.catalog.encoder)
-	}
+	server.mu.Lock()
+	locked := time.Now()
+	s.draft = s.newDraft(func() {
+		if time.Since(locked) > longestMerge {
+			server.mu.Unlock()
+			runtime.Gosched()
+			server.mu.Lock()
+			locked = time.Now()
+		}
+	})
+	server.mu.Unlock()
+	s.draft.encode(server.catalog.encoder)
+	return nil
 }
 
 // takeDraft needs Server.mu. A draft that has gone stale is made again under the
 // lock, because a config must be of the same revision as the endpoints sent with it.
 func (s *stream) takeDraft() *draft {
 	d := s.draft
-	if s.draft = nil; d != nil {
-		isFresh := d.fresh
-		if s.server.catalog.watch(&d.product, nil); isFresh {
-			return d
-		}
+	if s.draft = nil; !s.built.fresh {
+		d = s.newDraft(nil)
+		d.encode(s.server.catalog.encoder)
 	}
-	d = s.newDraft()
-	d.encode(s.server.catalog.encoder)
 	return d
 }

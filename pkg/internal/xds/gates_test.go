@@ -56,7 +56,7 @@ type steppedBy struct {
 func (by steppedBy) DeltaAggregatedResources(ads discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
 	s := &stream{
 		server: by.server, transport: &delta{stream: ads}, key: api.Key{Type: api.DataplaneType, Mesh: "default", Name: "web"},
-		log: by.server.config.Logger, wake: make(chan struct{}, 1), machine: newMachine(false, time.Minute, history{}), addresses: map[string]*envoy.Resource{},
+		log: by.server.config.Logger, wake: make(chan struct{}, 1), machine: newMachine(false, time.Minute, history{}), addresses: map[string]subscription{},
 	}
 	by.server.attach(s)
 	ctx, fail := context.WithCancelCause(ads.Context())
@@ -70,7 +70,10 @@ func (by steppedBy) DeltaAggregatedResources(ads discoveryv3.AggregatedDiscovery
 		case <-s.wake:
 		case <-ctx.Done():
 		}
-		if err := s.refresh(); err != nil {
+		by.server.mu.Lock()
+		s.resubscribed = true // which makes it take all endpoints
+		err := s.refresh()
+		if by.server.mu.Unlock(); err != nil {
 			return err
 		}
 		for _, p := range by.advance(s.machine, s, time.Now()) {

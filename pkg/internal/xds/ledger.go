@@ -2,6 +2,7 @@ package xds
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -10,16 +11,23 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 )
 
-// At twice its bound, the older half of a ledger's list is dropped.
+// At twice its bound, the older half of a ledger's list is dropped. The last few updates stay however much they wrote.
 const (
-	keptUpdates = 128
-	keptAcks    = 16_384
+	keptWrites, keptUpdates = 8192, 128
+	keptAcks                = 16_384
 )
+
+// mostCauses bounds the resources that a debt names.
+const mostCauses = 1000
 
 // ledger remembers which resources recent revisions wrote, and which proxies acknowledged them. Server.mu guards it.
 type ledger struct {
 	updates []update
 	acks    []Ack
+	// Writes are numbered in order. causes has those from the number dropped on, and byTopic their numbers by what they touched.
+	causes  []rest.Cause
+	dropped int
+	byTopic map[policy.Topic][]int
 	// The revisions up to these are no longer, or were never, in updates and acks.
 	updatesAfter, acksAfter api.Revision
 }
@@ -28,7 +36,8 @@ type ledger struct {
 type update struct {
 	since, through api.Revision
 	at             time.Time
-	writes         []write
+	// Its writes have the numbers from first up to end.
+	first, end int
 }
 
 // write is a changed resource, and what may depend on it.
@@ -76,15 +85,9 @@ func (s *Server) Tally(from, through api.Revision) (tally Tally, known bool) {
 }
 
 func (l *ledger) between(since, through api.Revision) []update {
-	end := len(l.updates)
-	for end > 0 && l.updates[end-1].since > through {
-		end--
-	}
-	start := end
-	for start > 0 && l.updates[start-1].through >= since {
-		start--
-	}
-	return l.updates[start:end]
+	start := sort.Search(len(l.updates), func(i int) bool { return l.updates[i].through >= since })
+	end := sort.Search(len(l.updates), func(i int) bool { return l.updates[i].since > through })
+	return l.updates[min(start, end):end]
 }
 
 func (l *ledger) acknowledge(ack Ack) {
@@ -95,53 +98,79 @@ func (l *ledger) acknowledge(ack Ack) {
 }
 
 // record adds an update. Debts learn their causes before those are forgotten.
-func (s *Server) record(latest update) {
-	if len(s.ledger.updates) == 2*keptUpdates {
+func (s *Server) record(latest update, writes []write) {
+	l := &s.ledger
+	if len(l.causes) >= 2*keptWrites && len(l.updates) >= 2*keptUpdates {
+		last := l.updates[len(l.updates)/2-1]
 		for pending := range s.pending {
 			for _, d := range pending.debts {
-				s.ledger.trace(d)
+				if d.since <= last.through {
+					l.trace(d)
+				}
 			}
 		}
-		s.ledger.updatesAfter, s.ledger.updates = s.ledger.updates[keptUpdates-1].through, slices.Delete(s.ledger.updates, 0, keptUpdates)
+		l.forgetThrough(last)
 	}
-	s.ledger.updates = append(s.ledger.updates, latest)
+	latest.first = l.dropped + len(l.causes)
+	for i, w := range writes {
+		l.causes = append(l.causes, w.cause)
+		for _, topic := range w.topics {
+			if numbers := l.byTopic[topic]; len(numbers) == 0 || numbers[len(numbers)-1] != latest.first+i {
+				l.byTopic[topic] = append(numbers, latest.first+i)
+			}
+		}
+	}
+	latest.end = latest.first + len(writes)
+	l.updates = append(l.updates, latest)
+}
+
+func (l *ledger) forgetThrough(last update) {
+	l.updates = slices.DeleteFunc(l.updates, func(u update) bool { return u.through <= last.through })
+	l.updatesAfter, l.causes, l.dropped = last.through, slices.Clone(l.causes[last.end-l.dropped:]), last.end
+	for topic, numbers := range l.byTopic {
+		if gone, _ := slices.BinarySearch(numbers, l.dropped); gone == len(numbers) {
+			delete(l.byTopic, topic)
+		} else if gone > 0 {
+			l.byTopic[topic] = slices.Clone(numbers[gone:])
+		}
+	}
 }
 
 // trace works out which resources a debt is for. A debt that is paid in time never needs it.
 func (l *ledger) trace(d *debt) {
+	// A debt that nothing explains is for every write of its time, and with more than these for any resource.
+	const mostUnexplained = 64
 	if d.isTraced {
 		return
 	}
-	used := map[policy.Topic]bool{}
-	for _, topic := range slices.Concat(d.topics...) {
-		used[topic] = true
-	}
-	if d.isTraced, d.topics = true, nil; d.since <= l.updatesAfter {
+	topics, updates := d.topics, l.between(d.since, d.through)
+	if d.isTraced, d.topics = true, nil; d.since <= l.updatesAfter || len(updates) == 0 {
 		return
 	}
-	var all []rest.Cause
-	for _, u := range l.between(d.since, d.through) {
-		for _, w := range u.writes {
-			if all = append(all, w.cause); w.concerns(used) {
-				d.causes = append(d.causes, w.cause)
-			}
+	first, end := updates[0].first, updates[len(updates)-1].end
+	var found []int
+	for _, lists := range topics {
+		for topic := range lists.All() {
+			numbers := l.byTopic[topic]
+			from, _ := slices.BinarySearch(numbers, first)
+			to, _ := slices.BinarySearch(numbers, end)
+			found = append(found, numbers[from:to]...)
 		}
 	}
-	if d.causes == nil {
-		d.causes = all
+	slices.Sort(found)
+	for _, number := range slices.Compact(found) {
+		d.causes = append(d.causes, l.causes[number-l.dropped])
+	}
+	if d.causes == nil && end-first <= mostUnexplained {
+		d.causes = slices.Clone(l.causes[first-l.dropped : end-l.dropped])
 	}
 	d.causes = distinct(d.causes)
 }
 
-func (w write) concerns(used map[policy.Topic]bool) bool {
-	return slices.ContainsFunc(w.topics, func(topic policy.Topic) bool { return used[topic] })
-}
-
 // distinct returns nil, which stands for any resource, in place of too many.
 func distinct(causes []rest.Cause) []rest.Cause {
-	const most = 1000
 	slices.SortFunc(causes, progress.CompareCauses)
-	if causes = slices.Compact(causes); len(causes) > most {
+	if causes = slices.Compact(causes); len(causes) > mostCauses {
 		return nil
 	}
 	return slices.Clip(causes)

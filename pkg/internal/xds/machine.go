@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kds-mesh/kds/internal/envoyproto"
@@ -73,6 +74,8 @@ type machine struct {
 	// open is the last config whose listeners all took traffic.
 	open   *envoy.Config
 	wakeAt time.Time
+	// calm is set while nothing but endpoints and their ACKs has passed since an advance left the machine at rest.
+	calm bool
 }
 
 func newMachine(omissionDeletes bool, linger time.Duration, past history) *machine {
@@ -94,8 +97,9 @@ func (m *machine) receive(in input, now time.Time) (verdict bool) {
 	c := &m.channels[in.typ]
 	if !c.subscribed {
 		m.inherit(in, now)
-		c.subscribed = true
+		c.subscribed, m.calm = true, false
 	}
+	m.calm = m.calm && in.typ == eds && in.nack == nil && len(in.subscribe)+len(in.unsubscribe) == 0
 	// Only the first request with a nonce is its verdict: state-of-the-world repeats it later.
 	if verdict = c.inFlight != nil && c.inFlight.nonce == in.nonce; verdict && in.nack != nil {
 		m.refuse(c.inFlight, *in.nack)
@@ -157,7 +161,7 @@ func (m *machine) inherit(first input, now time.Time) {
 
 // advance returns the responses that may go now, in order.
 func (m *machine) advance(from source, now time.Time) []*push {
-	m.wakeAt = time.Time{}
+	m.wakeAt, m.calm = time.Time{}, false
 	if m.aimAt(from.config()); m.aim == nil {
 		m.live, m.settled = false, false
 		return nil
@@ -178,9 +182,9 @@ func (m *machine) advance(from source, now time.Time) []*push {
 	} else {
 		add(m.wildcardPush(cds, m.wantedClusters(from, now)))
 	}
-	moving := m.staged != m.aim || !m.listenersReady(from)
-	add(m.namedPush(eds, func(name string) *envoy.Resource { return m.wantedEndpoints(from, name, moving) }))
-	if m.clustersReady(from) {
+	isMoving := sync.OnceValue(func() bool { return m.staged != m.aim || !m.listenersReady(from) })
+	add(m.namedPush(eds, func(name string) *envoy.Resource { return m.wantedEndpoints(from, name, isMoving) }))
+	if m.staged != m.aim && m.clustersReady(from) {
 		m.staged = m.aim
 	}
 	if m.staged != nil {
@@ -190,6 +194,7 @@ func (m *machine) advance(from source, now time.Time) []*push {
 		add(m.namedPush(t, func(name string) *envoy.Resource { return m.wanted(from, envoy.Reference{Type: t, Name: name}) }))
 	}
 	m.conclude(from)
+	m.calm = m.isAtRest()
 	return pushes
 }
 
@@ -197,6 +202,9 @@ func (m *machine) start(p *push) *push {
 	m.sequence++
 	p.nonce = m.sequence
 	m.channels[p.typ].start(p)
+	for t := range m.channels {
+		m.channels[t].mayWarm = m.channels[t].mayWarm || p.typ.IsWildcard()
+	}
 	return p
 }
 
@@ -250,10 +258,10 @@ func (m *machine) clustersReady(from source) bool { return m.areReady(from, cds,
 func (m *machine) listenersReady(from source) bool { return m.areReady(from, lds, m.staged) }
 
 func (m *machine) wantedListeners(from source) map[string]*envoy.Resource {
-	wanted := maps.Clone(m.staged[lds])
-	if m.listenersReady(from) {
-		return wanted
+	if !m.channels[lds].holdsOthersThan(m.staged[lds]) || m.listenersReady(from) {
+		return m.staged[lds]
 	}
+	wanted := maps.Clone(m.staged[lds])
 	for name, s := range m.channels[lds].slots {
 		if wanted[name] == nil && (s.accepted != nil || s.inherited) && !m.isDisplaced(cmp.Or(s.accepted, m.good.Get(envoy.Reference{Type: lds, Name: name}))) {
 			wanted[name] = s.accepted
@@ -278,8 +286,8 @@ func (m *machine) isDisplaced(old *envoy.Resource) bool {
 
 // wantedEndpoints leaves a cluster that is on its way out as it is while the
 // routes are moving: the same change may have deleted its endpoints.
-func (m *machine) wantedEndpoints(from source, name string, moving bool) *envoy.Resource {
-	if s := m.channels[eds].slots[name]; moving && !m.usedEndpoints[name] && s.accepted != nil && !m.rejected {
+func (m *machine) wantedEndpoints(from source, name string, isMoving func() bool) *envoy.Resource {
+	if s := m.channels[eds].slots[name]; !m.usedEndpoints[name] && s.accepted != nil && !m.rejected && isMoving() {
 		return s.latest()
 	}
 	return m.wanted(from, envoy.Reference{Type: eds, Name: name})
@@ -292,10 +300,12 @@ func (m *machine) conclude(from source) {
 	if listening {
 		m.open = m.staged
 	}
-	m.live = !m.rejected && m.staged == m.aim && m.clustersReady(from) && listening &&
+	m.live = !m.rejected && m.staged == m.aim && listening && m.clustersReady(from) &&
 		m.channels[lds].inFlight == nil && len(m.channels[lds].slots) == len(m.staged[lds])
 	for name := range m.usedEndpoints {
-		m.live = m.live && m.channels[eds].slots[name].holds(m.wanted(from, envoy.Reference{Type: eds, Name: name}))
+		if m.live = m.live && m.channels[eds].slots[name].holds(m.wanted(from, envoy.Reference{Type: eds, Name: name})); !m.live {
+			break
+		}
 	}
 	if m.live {
 		m.keepAsGood()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -18,9 +19,12 @@ const linger = 15 * time.Second
 // bench joins a machine and a model with queues, so that a test decides what arrives when.
 type bench struct {
 	machine *machine
-	proxy   *model
-	now     time.Time
-	inbox   []*push
+	// twin gets the same requests, and never takes the shortcut for endpoints.
+	twin      *machine
+	shortcuts int
+	proxy     *model
+	now       time.Time
+	inbox     []*push
 	// sent describes every response so far.
 	sent []string
 
@@ -63,12 +67,31 @@ func (b *bench) reconnect() {
 	if b.machine != nil {
 		past = b.machine.history
 	}
-	b.machine, b.inbox = newMachine(b.proxy.sotw, linger, past), nil
+	b.machine, b.twin, b.inbox = newMachine(b.proxy.sotw, linger, past), newMachine(b.proxy.sotw, linger, past), nil
 	b.proxy.connect()
 }
 
-func (b *bench) step() {
-	for _, p := range b.machine.advance(b, b.now) {
+func (b *bench) step() { b.deliver(b.machine.advance(b, b.now)) }
+
+// stepEndpoints is for when nothing else has changed in the source.
+func (b *bench) stepEndpoints(moved ...string) {
+	if pushes, done := b.machine.advanceEndpoints(b, moved); done {
+		b.shortcuts++
+		b.deliver(pushes)
+	} else {
+		b.step()
+	}
+}
+
+func (b *bench) deliver(pushes []*push) {
+	for t := range b.twin.channels {
+		b.twin.channels[t].mayWarm = true
+	}
+	outcome := func(m *machine) [3]bool { return [3]bool{m.live, m.settled, m.rejected} }
+	if !reflect.DeepEqual(pushes, b.twin.advance(b, b.now)) || outcome(b.machine) != outcome(b.twin) {
+		Fail(fmt.Sprintf("a shortcut has changed the outcome, after %q", b.sent))
+	}
+	for _, p := range pushes {
 		text := p.typ.String()
 		for _, r := range p.changed {
 			text += " " + r.Name
@@ -91,8 +114,9 @@ func (b *bench) toProxy() {
 func (b *bench) toZone() {
 	if len(b.proxy.outbox) > 0 {
 		b.machine.receive(b.proxy.outbox[0], b.now)
+		b.twin.receive(b.proxy.outbox[0], b.now)
 		b.proxy.outbox = b.proxy.outbox[1:]
-		b.step()
+		b.stepEndpoints()
 	}
 }
 
@@ -163,8 +187,9 @@ func (b *bench) playRandomStep(random *rand.Rand) {
 		b.target = randomConfig(random, true)
 		b.step()
 	case n < 12:
-		b.generations[fmt.Sprint("cluster", random.IntN(5))]++
-		b.step()
+		name := fmt.Sprint("cluster", random.IntN(5))
+		b.generations[name]++
+		b.stepEndpoints(name)
 	case n < 13:
 		b.generations["identity"]++
 		b.step()
@@ -310,6 +335,7 @@ var _ = DescribeTableSubtree("the machine",
 		})
 
 		It("leaves no reference dangling under random changes, rejections and reconnects, and converges", func() {
+			shortcuts := 0
 			for _, seed := range seeds() {
 				b, random := newBench(sotw), rand.New(rand.NewPCG(seed, 0))
 				for range 200 {
@@ -323,6 +349,17 @@ var _ = DescribeTableSubtree("the machine",
 					b.proxy.finishDraining()
 					b.wait(linger)
 				}
+				for range 10 {
+					name := fmt.Sprint("cluster", random.IntN(5))
+					b.generations[name]++
+					b.stepEndpoints(name)
+					for range random.IntN(3) {
+						b.toProxy()
+						b.toZone()
+					}
+				}
+				b.settle()
+				shortcuts += b.shortcuts
 				Expect(b.machine.live).To(BeTrue(), "seed %d", seed)
 				for t, wanted := range b.target {
 					if xdsType(t) == eds || xdsType(t) == sds {
@@ -331,6 +368,7 @@ var _ = DescribeTableSubtree("the machine",
 					Expect(versionsOf(b.proxy.active[t])).To(Equal(versionsOf(wanted)), "seed %d, %s", seed, t)
 				}
 			}
+			Expect(shortcuts).To(BeNumerically(">", len(seeds())))
 		})
 
 		It("is watched by a model that does notice a route sent before its cluster", func() {

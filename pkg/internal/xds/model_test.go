@@ -12,6 +12,8 @@ import (
 // model is a proxy that behaves as Envoy was seen to. It rejects a resource whose version says "bad".
 type model struct {
 	sotw bool
+	// takesAll is for versions that are hashes, which may spell anything.
+	takesAll bool
 	// Of clusters and listeners, a warming version waits beside the active one.
 	active, warming [typeCount]map[string]*envoy.Resource
 	// draining listeners still use their routes.
@@ -78,7 +80,7 @@ func (p *model) take(response *push) {
 		if !t.IsWildcard() && !p.subscribed[t][r.Name] {
 			continue
 		}
-		if watched = true; strings.Contains(r.Version, "bad") {
+		if watched = true; !p.takesAll && strings.Contains(r.Version, "bad") {
 			verdict.nack = new(r.Version) // and the rest is applied
 			continue
 		}

@@ -22,6 +22,9 @@ import (
 
 const (
 	maxRequestSize = 16 << 20
+	requestWindow  = 1 << 20
+	// readBufferSize is held for each connection, and nearly every request is an ACK. A larger frame is read past it.
+	readBufferSize = 2 << 10
 	// patience is long, because the thread on which Envoy talks to its zone also works through its configuration.
 	patience = time.Minute
 )
@@ -42,6 +45,9 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
+		// A window that adapts costs a ping and its answer for every ACK.
+		grpc.StaticStreamWindowSize(requestWindow), grpc.StaticConnWindowSize(requestWindow),
+		grpc.ReadBufferSize(readBufferSize),
 	)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(streams, &service{server: s})
 	healthv3.RegisterHealthDiscoveryServiceServer(streams, &drainReports{server: s})

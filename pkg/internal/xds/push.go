@@ -13,27 +13,47 @@ func (m *machine) wildcardPush(t xdsType, wanted map[string]*envoy.Resource) *pu
 	if !c.subscribed || c.inFlight != nil {
 		return nil
 	}
-	p := &push{typ: t}
-	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		if resource := wanted[name]; resource != nil {
-			if p.all = append(p.all, resource); !c.slots[name].holds(resource) {
-				p.changed = append(p.changed, resource)
-			}
+	var changed []*envoy.Resource
+	var removed []string
+	for name, resource := range wanted {
+		if resource != nil && !c.slots[name].holds(resource) {
+			changed = append(changed, resource)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.slots)) {
+	for name := range c.slots {
 		if resource, kept := wanted[name]; !kept || resource == nil && m.omissionDeletes {
-			p.removed = append(p.removed, name)
+			removed = append(removed, name)
 		}
 	}
-	if c.rejectedChange == changeID(p.changed) {
+	if slices.SortFunc(changed, byName); c.rejectedChange != "" && c.rejectedChange == changeID(changed) {
 		return nil // the same bytes would get the same answer
 	}
-	if c.nack = ""; c.answered && len(p.changed)+len(p.removed) == 0 {
+	if c.nack = ""; c.answered && len(changed)+len(removed) == 0 {
 		c.rejectedChange = ""
 		return nil
 	}
-	return p
+	slices.Sort(removed)
+	all := slices.DeleteFunc(slices.Collect(maps.Values(wanted)), func(r *envoy.Resource) bool { return r == nil })
+	slices.SortFunc(all, byName)
+	return &push{typ: t, changed: changed, removed: removed, all: all}
+}
+
+// ownersSentAt says of each resource of a type when a cluster or listener that needs it was last sent.
+func (m *machine) ownersSentAt(t xdsType) map[string]sequence {
+	sentAt := make(map[string]sequence, len(m.channels[t].slots))
+	for _, ownerType := range []xdsType{cds, lds} {
+		for _, owner := range m.channels[ownerType].slots {
+			if owner.latest() == nil {
+				continue
+			}
+			for _, need := range owner.latest().Needs {
+				if need.Type == t {
+					sentAt[need.Name] = max(sentAt[need.Name], owner.sentAt)
+				}
+			}
+		}
+	}
+	return sentAt
 }
 
 // namedPush returns the response with the resources of a named type that are due, or
@@ -44,23 +64,14 @@ func (m *machine) namedPush(t xdsType, wanted func(name string) *envoy.Resource)
 		return nil
 	}
 	// A changed cluster warms until its endpoints come again, and delta does not ask for them.
-	ownerSentAt := map[string]sequence{}
-	for _, ownerType := range []xdsType{cds, lds} {
-		for _, owner := range m.channels[ownerType].slots {
-			if owner.latest() == nil {
-				continue
-			}
-			for _, need := range owner.latest().Needs {
-				if need.Type == t {
-					ownerSentAt[need.Name] = max(ownerSentAt[need.Name], owner.sentAt)
-				}
-			}
-		}
+	var ownerSentAt map[string]sequence
+	if c.mayWarm {
+		c.mayWarm, ownerSentAt = false, m.ownersSentAt(t)
 	}
 	var due, suspects []*envoy.Resource
 	stillRejected := false
-	for _, name := range slices.Sorted(maps.Keys(c.slots)) {
-		s, resource := c.slots[name], wanted(name)
+	for name, s := range c.slots {
+		resource := wanted(name)
 		isRejected := resource != nil && resource.Version == s.rejected
 		isSuspect := resource != nil && resource.Version == s.suspect
 		stillRejected = stillRejected || isRejected || isSuspect
@@ -80,10 +91,11 @@ func (m *machine) namedPush(t xdsType, wanted func(name string) *envoy.Resource)
 	}
 	// Envoy's text may name nothing, so each resource of a rejected response goes again alone.
 	if len(due) == 0 && len(suspects) > 0 {
-		due = suspects[:1]
+		due = []*envoy.Resource{slices.MinFunc(suspects, byName)}
 	}
 	if len(due) == 0 {
 		return nil
 	}
+	slices.SortFunc(due, byName)
 	return &push{typ: t, changed: due}
 }

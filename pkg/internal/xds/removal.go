@@ -11,8 +11,13 @@ import (
 // wantedClusters returns the clusters of the config and those that may not go
 // yet. A nil value keeps whatever the proxy has under that name.
 func (m *machine) wantedClusters(from source, now time.Time) map[string]*envoy.Resource {
+	maps.DeleteFunc(m.unusedSince, func(name string, _ time.Time) bool {
+		return m.aim[cds][name] != nil || m.channels[cds].slots[name] == nil
+	})
+	if !m.channels[cds].holdsOthersThan(m.aim[cds]) {
+		return m.aim[cds]
+	}
 	wanted := maps.Clone(m.aim[cds])
-	maps.DeleteFunc(m.unusedSince, func(name string, _ time.Time) bool { return wanted[name] != nil || m.channels[cds].slots[name] == nil })
 	var inUse func(string) bool
 	for name, s := range m.channels[cds].slots {
 		// No route can name a cluster that was never accepted.

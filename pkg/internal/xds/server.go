@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
@@ -54,6 +55,8 @@ type Server struct {
 	metrics  *metrics
 	refusals recentRefusals
 	archive  histories
+	// builders has a place for each build that may run at once.
+	builders chan struct{}
 
 	mu      sync.Mutex
 	catalog *catalog
@@ -63,6 +66,7 @@ type Server struct {
 	pending map[*stream]bool
 	absent  absences
 	ledger  ledger
+	turns   turns
 	// progress is closed when that may have changed. It is nil while nobody waits.
 	progress chan struct{}
 }
@@ -70,15 +74,18 @@ type Server struct {
 // NewServer returns a server that already knows the whole store, so it can never
 // take "not loaded" for "empty".
 func NewServer(config Config) *Server {
-	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}}
+	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}, turns: newTurns()}
+	s.builders = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	s.metrics = newMetrics(config.Registerer, s)
 	if config.IsReplica {
 		s.archive = newSharedArchive(config.Store, s.catalog.encoder, config.Logger)
 	} else {
 		s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
 	}
-	s.update(config.Store.Snapshot())
-	s.ledger = ledger{updatesAfter: s.catalog.revision, acksAfter: s.catalog.revision}
+	state := config.Store.Snapshot()
+	s.catalog.update(state, func(*api.Resource, []policy.Topic) {})
+	s.followAbsences(state)
+	s.ledger = ledger{updatesAfter: s.catalog.revision, acksAfter: s.catalog.revision, byTopic: map[policy.Topic][]int{}}
 	return s
 }
 
@@ -109,15 +116,16 @@ func (s *Server) update(state store.Snapshot) {
 	// Any revision since the last update may be the one that concerns a stream.
 	latest := update{since: s.catalog.revision + 1, through: state.Cursor().Revision, at: time.Now()}
 	s.surveyAbsentees()
+	var writes []write
 	s.catalog.update(state, func(r *api.Resource, topics []policy.Topic) {
 		if tracking.Enabled {
-			latest.writes = append(latest.writes, write{progress.CauseOf(r, s.config.Zone), topics})
+			writes = append(writes, write{progress.CauseOf(r, s.config.Zone), topics})
 		}
-	}, func(affected *stream) { s.markStale(affected, latest.since) })
+	})
 	s.followAbsences(state)
-	if len(latest.writes) > 0 {
-		s.record(latest)
-		s.chargeAbsentees(latest)
+	if len(writes) > 0 {
+		s.record(latest, writes)
+		s.chargeAbsentees(latest, writes)
 	}
 	s.signalProgress()
 }

@@ -11,6 +11,7 @@ import (
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 
+	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
@@ -51,7 +52,10 @@ func (s *Server) serveProxy(ctx context.Context, caller Caller, carrier transpor
 
 func (s *Server) attach(connected *stream) {
 	connected.log.Info("proxy connected", "transport", connected.status.Transport)
-	connected.built.users = map[*stream]bool{connected: true}
+	connected.isDrafting, connected.built.onStale = true, func(since api.Revision) {
+		connected.isDrafting = true
+		s.markStale(connected, since)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.streams[connected.key] = append(s.streams[connected.key], connected)
@@ -67,8 +71,8 @@ func (s *Server) detach(gone *stream) {
 	gone.log.Info("proxy disconnected")
 	s.mu.Lock()
 	s.catalog.watch(&gone.built, nil)
-	for name := range gone.addresses {
-		s.catalog.releaseEndpoints(gone, name)
+	for _, held := range gone.addresses {
+		s.catalog.releaseEndpoints(gone, held.set)
 	}
 	if s.streams[gone.key] = slices.DeleteFunc(s.streams[gone.key], func(other *stream) bool { return other == gone }); len(s.streams[gone.key]) == 0 {
 		delete(s.streams, gone.key)

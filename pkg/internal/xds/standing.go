@@ -2,11 +2,13 @@ package xds
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
+	"github.com/kds-mesh/kds/pkg/internal/policy"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -38,10 +40,16 @@ type absences struct {
 	// since holds the first revision that each has not acknowledged.
 	since map[api.Key]api.Revision
 	// followed are those that have left since the zone started.
-	followed map[api.Key]*absentee
+	followed   map[api.Key]*absentee
+	unsurveyed map[*absentee]bool
+	watchers   policy.Watchlist[*absentee]
 }
 
 func (a *absences) forget(key api.Key) {
+	if away := a.followed[key]; away != nil {
+		a.watchers.Remove(away, slices.Concat(away.config, away.endpoints))
+		delete(a.unsurveyed, away)
+	}
 	delete(a.since, key)
 	delete(a.followed, key)
 }
@@ -55,6 +63,7 @@ func isExpected(proxy *api.Resource) bool {
 func (s *Server) followAbsences(state store.Snapshot) {
 	if s.absent.since == nil {
 		s.absent.since, s.absent.followed = map[api.Key]api.Revision{}, map[api.Key]*absentee{}
+		s.absent.unsurveyed, s.absent.watchers = map[*absentee]bool{}, policy.Watchlist[*absentee]{}
 	}
 	for old, current := range store.Diff(s.absent.state, state, api.DataplaneType, api.ZoneIngressType, api.ZoneEgressType) {
 		switch key := cmp.Or(current, old).Key; {
@@ -71,7 +80,7 @@ func (s *Server) followAbsences(state store.Snapshot) {
 func (s *Server) noteDeparture(gone *stream) {
 	if len(s.streams[gone.key]) == 0 && isExpected(s.absent.state.Get(gone.key)) {
 		s.absent.since[gone.key] = cmp.Or(gone.pendingSince, s.catalog.revision+1)
-		s.absent.followed[gone.key] = s.follow(gone)
+		s.follow(gone)
 	}
 }
 

@@ -3,11 +3,13 @@ package xds
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
 )
 
 // ProxyStatus is the state of one connection of a proxy.
@@ -49,7 +51,11 @@ func (s *stream) logNewProblems(problems []string) {
 func (s *stream) currentStatus() ProxyStatus {
 	current := s.status
 	current.Live = current.Registered && s.pendingSince == 0
-	current.Problems = append(slices.Clip(current.Problems), slices.Compact(slices.Sorted(slices.Values(s.endpointProblems)))...)
+	if len(s.endpointProblems) > 0 {
+		problems := slices.Concat(slices.Collect(maps.Values(s.endpointProblems))...)
+		slices.Sort(problems)
+		current.Problems = slices.Concat(current.Problems, slices.Compact(problems))
+	}
 	return current
 }
 
@@ -61,10 +67,7 @@ func (s *Server) markStale(affected *stream, revision api.Revision) {
 	affected.staleSince = cmp.Or(affected.staleSince, revision)
 	affected.pendingSince = cmp.Or(affected.pendingSince, revision)
 	s.pending[affected] = true
-	select {
-	case affected.wake <- struct{}{}:
-	default:
-	}
+	affected.rouse()
 }
 
 // report publishes the outcome of a stream's step.
@@ -83,8 +86,10 @@ func (s *Server) report(from *stream) {
 	} else {
 		from.pendingSince = cmp.Or(from.pendingSince, s.catalog.revision)
 	}
-	if s.pending[from] = true; from.pendingSince == 0 {
+	if from.pendingSince == 0 {
 		delete(s.pending, from)
+	} else {
+		s.pending[from] = true
 	}
 	s.signalProgress()
 }
@@ -132,36 +137,34 @@ func (s *Server) Proxy(key api.Key) (ProxyStatus, bool) {
 // if it stopped waiting for that reason.
 func (s *Server) WaitLive(ctx context.Context, revision api.Revision) ([]ProxyStatus, error) {
 	for {
-		behind, progress := s.behind(revision)
-		if progress == nil {
+		changed, began, err := s.Changed(), time.Now(), ctx.Err()
+		if behind, isFinal := s.behind(revision, err != nil); isFinal {
 			return behind, nil
+		} else if err != nil {
+			return behind, err
 		}
+		progress.Pace(ctx, time.Since(began))
 		select {
-		case <-progress:
+		case <-changed:
 		case <-ctx.Done():
-			return behind, ctx.Err()
 		}
 	}
 }
 
-// behind returns a channel to wait on, unless the answer is final.
-func (s *Server) behind(revision api.Revision) ([]ProxyStatus, <-chan struct{}) {
+// behind lists nobody unless the answer is final, or is wanted anyway.
+func (s *Server) behind(revision api.Revision, anyway bool) (statuses []ProxyStatus, isFinal bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	final := s.catalog.revision >= revision
-	var statuses []ProxyStatus
+	isFinal = s.catalog.revision >= revision
 	for pending := range s.pending {
-		if pending.pendingSince <= revision {
-			statuses = append(statuses, pending.currentStatus())
-			final = final && pending.status.IsStuck() && !pending.hasNews()
+		if pending.pendingSince > revision {
+			continue
 		}
+		if isFinal = isFinal && pending.status.IsStuck() && !pending.hasNews(); !isFinal && !anyway {
+			return nil, false
+		}
+		statuses = append(statuses, pending.currentStatus())
 	}
 	slices.SortFunc(statuses, func(a, b ProxyStatus) int { return a.Key.Compare(b.Key) })
-	if final {
-		return statuses, nil
-	}
-	if s.progress == nil {
-		s.progress = make(chan struct{})
-	}
-	return statuses, s.progress
+	return statuses, isFinal
 }

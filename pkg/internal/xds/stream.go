@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
+	"github.com/kds-mesh/kds/pkg/internal/policy"
 )
 
 const (
@@ -36,7 +37,11 @@ type stream struct {
 	workload  workload
 	draft     *draft
 	target    *envoy.Config
-	addresses map[string]*envoy.Resource
+	addresses map[string]subscription
+	// These say whether the requests since the last step have changed the subscription to endpoints, and have held a verdict.
+	resubscribed, answered bool
+	// turn is when it may next take endpoints that have moved, and lookAgainAt is that while it waits for it.
+	turn, lookAgainAt time.Time
 	// identities are the certificates that the target needs, and issued those that it has.
 	identities []plain.Identity
 	issued     certificates
@@ -48,8 +53,15 @@ type stream struct {
 	// Server.mu guards these.
 	built  product
 	status ProxyStatus
+	// topics are what the target was built from. They differ from those of built while a draft is under way.
+	topics policy.Topics
+	// isDrafting is set from when its config goes stale until it has taken the new one.
+	isDrafting bool
+	// moved are the endpoints that have gone stale since it took them, the first in movedSince.
+	moved      []*endpointSet
+	movedSince api.Revision
 	// endpointProblems says which clusters of the target lack endpoints, and why.
-	endpointProblems []string
+	endpointProblems map[string][]string
 	// staleSince is the first revision that concerns the proxy and that its machine
 	// has not seen, and pendingSince the first that is not live. 0 is none.
 	staleSince, pendingSince api.Revision
@@ -60,7 +72,7 @@ type stream struct {
 }
 
 func (s *stream) config() *envoy.Config                    { return s.target }
-func (s *stream) endpoints(cluster string) *envoy.Resource { return s.addresses[cluster] }
+func (s *stream) endpoints(cluster string) *envoy.Resource { return s.addresses[cluster].resource }
 
 func (s *stream) certificate(name string) *envoy.Resource { return s.issued[name].resource }
 
@@ -79,7 +91,7 @@ func (s *stream) standIn(cluster string) *envoy.Resource {
 func (s *stream) resume() {
 	past := s.server.archive.get(s.key, s.status.EnvoyVersion)
 	s.machine, s.workload = newMachine(s.transport.omissionDeletes(), s.server.config.ClusterLinger, past.history), past.workload
-	s.addresses, s.issued = map[string]*envoy.Resource{}, certificates{}
+	s.addresses, s.issued = map[string]subscription{}, certificates{}
 }
 
 // run serves the stream from its first request on.
@@ -93,14 +105,17 @@ func (s *stream) run(ctx context.Context, first message) error {
 	}
 	requests := make(chan message)
 	go readRequests(ctx, s.transport, requests, fail)
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
 	err := s.take(first)
 	for err == nil {
-		if err = s.step(); err != nil {
+		if err = s.step(ctx); err != nil {
 			break
 		}
-		var due <-chan time.Time
-		if at := earliest(s.machine.wakeAt, s.renewAt); !at.IsZero() {
-			due = time.After(time.Until(at))
+		if at := earliest(earliest(s.machine.wakeAt, s.renewAt), s.lookAgainAt); at.IsZero() {
+			alarm.Stop()
+		} else {
+			alarm.Reset(time.Until(at))
 		}
 		select {
 		case <-ctx.Done():
@@ -108,7 +123,7 @@ func (s *stream) run(ctx context.Context, first message) error {
 		case request := <-requests:
 			err = s.take(request)
 		case <-s.wake:
-		case <-due:
+		case <-alarm.C:
 		}
 	}
 	return err
@@ -137,7 +152,9 @@ func (s *stream) take(request message) error {
 	if request.nack != nil {
 		request.nack = new(showable(*request.nack))
 	}
+	s.resubscribed = s.resubscribed || request.typ == eds && len(request.subscribe)+len(request.unsubscribe) > 0
 	if s.machine.receive(request.input, time.Now()) {
+		s.answered = true
 		s.server.metrics.verdict(request.typ, request.nack == nil)
 		if request.nack != nil {
 			s.log.Warn("the proxy rejected its configuration", "type", request.typ, "reason", *request.nack)
@@ -149,16 +166,58 @@ func (s *stream) take(request message) error {
 	return nil
 }
 
-func (s *stream) step() (err error) {
-	s.draftAhead()
-	if err := s.refresh(); err != nil {
-		return err
+func (s *stream) rouse() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// takeNews brings what the machine aims at up to date. Unless that may have changed as a whole, it returns the endpoints that have.
+func (s *stream) takeNews(ctx context.Context) (moved []string, isWhole bool, err error) {
+	// A draft that has gone stale gets a second chance outside the lock.
+	const attempts = 2
+	s.server.mu.Lock()
+	for i := 0; i < attempts && !s.built.fresh; i++ {
+		s.server.mu.Unlock()
+		if err := s.draftAhead(ctx); err != nil {
+			return nil, false, err
+		}
+		s.server.mu.Lock()
+	}
+	defer s.server.mu.Unlock()
+	s.lookAgainAt = time.Time{}
+	if isWhole = s.isDrafting || s.resubscribed || s.machine.aim == nil; isWhole {
+		err = s.refresh()
+	} else if s.hasTurn(time.Now()) {
+		moved, err = s.takeMoved()
+	}
+	s.resubscribed, s.answered = false, false
+	return moved, isWhole, err
+}
+
+func (s *stream) advance(ctx context.Context) ([]*push, error) {
+	moved, isWhole, err := s.takeNews(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !isWhole && (s.renewAt.IsZero() || time.Now().Before(s.renewAt)) {
+		if pushes, done := s.machine.advanceEndpoints(s, moved); done {
+			return pushes, nil
+		}
 	}
 	if s.renewAt, err = s.issued.renew(s.identitiesInUse(), s.server.catalog.encoder, time.Now()); err != nil {
 		s.log.Error("cannot issue a certificate", "error", err)
-		return status.Error(codes.Internal, "the zone cannot issue a certificate")
+		return nil, status.Error(codes.Internal, "the zone cannot issue a certificate")
 	}
-	pushes := s.machine.advance(s, time.Now())
+	return s.machine.advance(s, time.Now()), nil
+}
+
+func (s *stream) step(ctx context.Context) error {
+	pushes, err := s.advance(ctx)
+	if err != nil {
+		return err
+	}
 	s.reportListeners()
 	s.server.report(s)
 	if s.machine.historyChanged {
@@ -191,51 +250,36 @@ func (s *stream) reportListeners() {
 	s.server.config.Presence.Connected(s.key, s.status.StreamID, listeners)
 }
 
-// refresh takes the config and the endpoints of one revision.
+// refresh needs Server.mu, and takes the config and the endpoints of one revision.
 func (s *stream) refresh() error {
-	s.server.mu.Lock()
-	defer s.server.mu.Unlock()
-	catalog := s.server.catalog
-	var owed *debt
-	if tracking.Enabled && s.staleSince != 0 {
-		owed = s.openDebt()
-		defer s.closeDebt(owed)
+	owed := s.openDebt()
+	defer s.closeDebt(owed)
+	before := s.target
+	if s.isDrafting {
+		owed.noteTopics(s.topics)
+		s.rebuild(s.server.catalog)
+		owed.noteTopics(s.topics)
 	}
-	if s.unreported, s.staleSince = s.hasNews(), 0; !s.built.fresh {
-		s.rebuild(catalog)
+	// A config that is the same at both revisions goes with the endpoints of either, so those wait for their turn.
+	if s.target == before && s.machine.aim != nil && !s.resubscribed {
+		if len(s.moved) > 0 {
+			s.staleSince = s.movedSince
+			s.rouse()
+		}
+		return nil
 	}
+	s.moved = slices.Delete(s.moved, 0, len(s.moved))
 	if s.machine.aimAt(s.target); s.target == nil {
 		return nil
 	}
-	subscribed := s.machine.channels[eds].slots
-	for name := range s.addresses {
-		if subscribed[name] == nil {
-			catalog.releaseEndpoints(s, name)
-			delete(s.addresses, name)
-		}
-	}
-	s.endpointProblems = nil
-	for name := range subscribed {
-		var err error
-		held := s.addresses[name]
-		if s.addresses[name], err = catalog.useEndpoints(s, name); err != nil {
-			return status.Errorf(codes.InvalidArgument, "cannot answer for the endpoints %.200q: %v", name, err)
-		}
-		if held != s.addresses[name] {
-			owed.noteEndpoints(held, catalog.endpoints[endpointsKey{s.key.Mesh, name}])
-		}
-		if s.machine.usedEndpoints[name] && s.machine.aim[eds][name] == nil {
-			s.endpointProblems = append(s.endpointProblems, catalog.problemsWithEndpoints(s, name)...)
-		}
-	}
-	return nil
+	return s.takeAllEndpoints(owed)
 }
 
 // rebuild keeps the last config if there is no new one to be had.
 func (s *stream) rebuild(catalog *catalog) {
 	built := s.takeDraft()
 	proxy, config, err := built.proxy, built.config, built.err
-	catalog.watch(&s.built, built.needed)
+	s.topics, s.isDrafting = s.built.topics, false
 	s.status.Registered, s.status.BuildError = proxy != nil, ""
 	if proxy == nil {
 		s.status.Problems = []string{"there is no " + string(s.key.Type) + " of this name, so the proxy keeps what it has"}
@@ -248,6 +292,13 @@ func (s *stream) rebuild(catalog *catalog) {
 	if err != nil {
 		s.log.Error("cannot build the configuration; the proxy keeps its last", "error", err)
 		s.status.BuildError, config = err.Error(), s.lastKeptSafe(proxy)
+	}
+	// The same as before keeps its identity, which spares the machine and the archive all work.
+	for _, known := range []*envoy.Config{s.target, s.machine.good} {
+		if known != nil && config != nil && !differ(known, config) {
+			config = known
+			break
+		}
 	}
 	s.target = config
 }

@@ -43,6 +43,9 @@ type request interface {
 
 func messageOf(r request) message {
 	m := message{typeURL: r.GetTypeUrl(), node: r.GetNode()}
+	if m.node != nil {
+		m.node.Extensions = nil // the list of all that Envoy was built with is larger than the rest of what a stream keeps
+	}
 	m.typ, m.known = envoyproto.TypeOf(r.GetTypeUrl())
 	nonce, _ := strconv.ParseUint(r.GetResponseNonce(), 10, 64) // 0 is no response's nonce
 	if m.nonce = sequence(nonce); r.GetErrorDetail() != nil {
@@ -64,14 +67,19 @@ func (d *delta) receive() (message, error) {
 	r, err := d.stream.Recv()
 	m := messageOf(r)
 	m.subscribe, m.unsubscribe = r.GetResourceNamesSubscribe(), r.GetResourceNamesUnsubscribe()
-	m.holds = slices.Collect(maps.Keys(r.GetInitialResourceVersions()))
+	if versions := r.GetInitialResourceVersions(); len(versions) > 0 {
+		m.holds = slices.Collect(maps.Keys(versions))
+	}
 	return m, err
 }
 
 func (d *delta) send(p *push) error {
 	response := &discoveryv3.DeltaDiscoveryResponse{TypeUrl: p.typ.URL(), Nonce: p.nonce.String(), SystemVersionInfo: p.nonce.String(), RemovedResources: p.removed}
-	for _, resource := range p.changed {
-		response.Resources = append(response.Resources, &discoveryv3.Resource{Name: resource.Name, Version: resource.Version, Resource: resource.Payload})
+	resources := make([]discoveryv3.Resource, len(p.changed))
+	response.Resources = make([]*discoveryv3.Resource, len(p.changed))
+	for i, resource := range p.changed {
+		r := &resources[i]
+		r.Name, r.Version, r.Resource, response.Resources[i] = resource.Name, resource.Version, resource.Payload, r
 	}
 	return d.stream.Send(response)
 }

@@ -32,5 +32,8 @@ func (s *stream) serveWorkload(w workload) {
 		s.target, s.machine.fallback = nil, fallback{}
 		clear(s.machine.fixedEndpoints)
 	}
+	if s.machine.good != nil && (!w.Created.Equal(s.workload.Created) || w.Claims != s.workload.Claims) {
+		s.machine.historyChanged = true
+	}
 	s.workload = w
 }
