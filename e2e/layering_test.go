@@ -36,7 +36,7 @@ func breach(importer, imported string) string {
 		return "policies are settled before any Envoy type appears"
 	case strings.HasPrefix(imported, "google.golang.org/grpc") && (name == "reconcile" || name == "store"):
 		return "only mux touches the network"
-	case strings.HasPrefix(imported, "github.com/envoyproxy/go-control-plane/pkg/"):
+	case strings.HasPrefix(imported, "github.com/envoyproxy/go-control-plane/pkg/") && name != "e2e/bench/internal/snapshotcache":
 		return "go-control-plane's cache and server keep no order between types"
 	default:
 		return ""

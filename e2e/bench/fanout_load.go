@@ -103,7 +103,7 @@ func (c *contender) sample(ctx context.Context, into *timing, goal simzone.Goal,
 }
 
 // awaitQuiet returns once the server has all but stopped working, or after half a second if it never does.
-func (c *contender) awaitQuiet(ctx context.Context) error {
+func (c *controlPlane) awaitQuiet(ctx context.Context) error {
 	const step, steps = 5 * time.Millisecond, 100
 	for range steps {
 		if spent, err := cpuOf(func() error { return pause(ctx, step) }, c.process); err != nil || spent < step/50 {

@@ -31,12 +31,12 @@ func (f *fanOut) measureStall(ctx context.Context) error {
 			return err
 		}
 		quiet, stalled = append(quiet, before[0].times...), append(stalled, during[0].times...)
-		withStall, err := f.liveHeap(ctx)
+		withStall, err := f.kds.liveHeap(ctx)
 		resume()
 		if err := errors.Join(err, f.checkLive(ctx)); err != nil {
 			return err
 		}
-		without, err := f.liveHeap(ctx)
+		without, err := f.kds.liveHeap(ctx)
 		if kept[i] = withStall - without; err != nil {
 			return err
 		}
@@ -57,10 +57,10 @@ func (f *fanOut) rewrite(ctx context.Context) error {
 }
 
 // liveHeap collects several times: pools and the encoded forms of old versions go one collection later.
-func (f *fanOut) liveHeap(ctx context.Context) (size bytesize, err error) {
+func (c *controlPlane) liveHeap(ctx context.Context) (size bytesize, err error) {
 	var profile string
 	for i := 0; i < 3 && err == nil; i++ {
-		profile, err = get(ctx, f.kds.url+"/debug/pprof/heap?gc=1&debug=1")
+		profile, err = get(ctx, c.url+"/debug/pprof/heap?gc=1&debug=1")
 	}
 	if err == nil {
 		_, value, _ := strings.Cut(profile, "# HeapAlloc = ")

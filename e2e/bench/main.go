@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/e2e/bench/internal/floor"
+	"github.com/kds-mesh/kds/e2e/bench/internal/snapshotcache"
 )
 
 // Each scenario stops by itself after this long.
@@ -32,13 +33,13 @@ func scenarios() []scenario {
 	return []scenario{
 		{"fan-out", (*system).measureFanOut},
 		{"many-zones", (*system).measureManyZones},
-
+		{"proxies", (*system).measureProxies},
 		{"route", (*system).measureRoute},
 		{"store-size", (*system).measureStoreSize},
 		{"large-apply", (*system).measureLargeApply},
 		{"tracking", (*system).measureTracking},
-
 		{"endpoints", (*system).measureEndpoints},
+		{"replicas", (*system).measureReplicas},
 	}
 }
 
@@ -47,8 +48,9 @@ type role func(ctx context.Context, args []string) error
 
 func roles() map[string]role {
 	return map[string]role{
-		"route-floor": runRouteFloor,
-		"kds-floor":   floor.Run,
+		"route-floor":    runRouteFloor,
+		"kds-floor":      floor.Run,
+		"snapshot-cache": snapshotcache.Run,
 	}
 }
 
@@ -56,9 +58,9 @@ type settings struct {
 	bin, untrackedBin, envoy, kumaBin string
 	only, profiles                    string
 	edits, resources                  int
-	idle                              time.Duration
+	idle, churn                       time.Duration
 
-	zones, manyZones, policies, services int
+	zones, manyZones, policies, services, proxies int
 
 	listeners, pushes int
 }
@@ -78,7 +80,9 @@ func parseFlags() settings {
 	flag.IntVar(&s.zones, "zones", 50, "simulated zones")
 	flag.IntVar(&s.manyZones, "many-zones", 1000, "simulated zones of the scenario many-zones, with one service each")
 	flag.IntVar(&s.policies, "policies", 1000, "policies on the global")
-	flag.IntVar(&s.services, "services", 1000, "services, spread over the zones")
+	flag.IntVar(&s.services, "services", 1000, "services, spread over the zones, or all in the zone of the scenario proxies")
+	flag.IntVar(&s.proxies, "proxies", 5000, "simulated proxies")
+	flag.DurationVar(&s.churn, "churn", time.Minute, "how long their endpoints keep changing")
 
 	flag.IntVar(&s.listeners, "listeners", 200, "listeners of the proxy that gets large pushes")
 	flag.IntVar(&s.pushes, "pushes", 10, "samples of each large push")

@@ -17,6 +17,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/child"
 	"github.com/kds-mesh/kds/internal/freeport"
 )
@@ -142,6 +143,28 @@ func (c *controlPlane) apply(ctx context.Context, documents ...string) (time.Tim
 		_, err = c.Apply(ctx, resources, client.ApplyOptions{})
 	}
 	return began, err
+}
+
+// applyAndWait is apply --wait.
+func (c *controlPlane) applyAndWait(ctx context.Context, documents ...string) (time.Time, error) {
+	resources, err := parse(documents...)
+	began := time.Now()
+	if err != nil {
+		return began, err
+	}
+	applied, err := c.Apply(ctx, resources, client.ApplyOptions{})
+	if err != nil {
+		return began, err
+	}
+	return began, c.awaitLive(ctx, applied.Revision)
+}
+
+func (c *controlPlane) awaitLive(ctx context.Context, revision api.Revision) error {
+	progress, err := c.Wait(ctx, rest.ProgressQuery{Revision: revision}, func(rest.Progress, error) {})
+	if err == nil && !progress.State.IsDone() {
+		err = fmt.Errorf("revision %d is %s", revision, progress.State)
+	}
+	return err
 }
 
 func get(ctx context.Context, url string) (string, error) { return call(ctx, http.MethodGet, url, nil) }

@@ -200,6 +200,20 @@ var _ = Describe("three globals and a zone of two replicas", Ordered, func() {
 		globals[0].awaitLive(globals[0].Apply(stamp("last")))
 		Eventually(edition).Should(Equal("last"))
 		Expect(globals[0].Link("east").RejectedByZone).To(BeEmpty())
+
+		By("closing the subscriptions that the killed replicas left open")
+		open := func(insights api.Type) func() int {
+			return func() (count int) {
+				for _, r := range globals[1].List(insights) {
+					text, err := api.NewTypes().Get(insights).Marshal(r)
+					Expect(err).NotTo(HaveOccurred())
+					count += strings.Count(string(text), `"connectTime"`) - strings.Count(string(text), `"disconnectTime"`)
+				}
+				return count
+			}
+		}
+		Eventually(open(api.ZoneInsightType)).Should(Equal(1))
+		Eventually(open(api.DataplaneInsightType)).Should(Equal(2))
 	})
 
 	It("goes on without a leader of the zone that is paused, and takes it back as a follower", func() {
@@ -215,13 +229,14 @@ var _ = Describe("three globals and a zone of two replicas", Ordered, func() {
 	})
 
 	It("disables a zone and revokes its token through a replica that does not hold it", func() {
-		through := globals.without(holder())[0]
+		others := globals.without(holder())
+		through, west := others[0], bed.JoinedZone(others[0].ControlPlane, "west", "--global", "grpcs://"+others[1].Address)
+		Eventually(west.Names(api.MeshServiceType)).Should(ContainElement("own"))
 		through.Kdsctl("zone", "disable", "east").OK()
-		Expect(holder().Link("east").Enabled).To(BeFalse())
-		through.Kdsctl("zone", "enable", "east").OK()
+		Eventually(west.Names(api.MeshServiceType)).Should(BeEmpty())
 
 		tokens, err := through.Client.Tokens(context.Background())
-		Expect(tokens, err).To(HaveLen(1))
+		Expect(tokens, err).To(HaveExactElements(HaveField("Name", "east"), HaveField("Name", "west")))
 		Expect(through.Client.RevokeToken(context.Background(), tokens[0].ID)).To(Succeed())
 		for _, r := range zones {
 			Eventually(r.Link).WithArguments("east").Should(HaveField("Error", ContainSubstring("revoked")))

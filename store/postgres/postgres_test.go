@@ -4,6 +4,7 @@ package postgres_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -86,6 +87,21 @@ var _ = Describe("replicas", func() {
 		conformance.Update(a, func(tx store.Tx) { tx.SetRecord("r", []byte("x")) })
 		Eventually(committed).Should(BeClosed())
 		Expect(b.Snapshot().Record("r")).To(BeEquivalentTo("x"))
+	})
+
+	It("judge the condition of a write by what the others have written", func(ctx context.Context) {
+		a, b := open(), open()
+		superseded := errors.New("superseded")
+		guarded := postgres.OnlyIf(ctx, func(tx store.Tx) error {
+			if tx.Record("holder") != nil {
+				return superseded
+			}
+			return nil
+		})
+		Expect(put(guarded, a, "a", "1")).To(Succeed())
+		conformance.Update(b, func(tx store.Tx) { tx.SetRecord("holder", []byte("b")) })
+		Expect(put(guarded, a, "a", "2")).To(MatchError(superseded))
+		Expect(value(a, "a")()).To(Equal("1"))
 	})
 
 	It("find a change of which no notification tells", func() {
