@@ -5,6 +5,9 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # Runs the rest of a recipe's line with KDS_ENVOY set, fetching Envoy if there is none.
 WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 
+# The build tags of the suites of make test-all.
+TAGS := browser,deploy,postgres
+
 .PHONY: build demo test test-all bench interop generate check-generated lint clean
 
 build:
@@ -18,10 +21,11 @@ test:
 	go build -race -o .tools/test-bin/ ./cmd/...
 	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -p 4 -timeout 20m ./...
 
-# The suites that need more than Envoy, which make test leaves out: the dashboard's needs Chromium.
+# The suites that make test leaves out, because they need Chromium, Prometheus, systemd's tools or PostgreSQL.
 test-all:
 	go build -race -o .tools/test-bin/ ./cmd/...
-	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -tags browser -race -count=1 -timeout 10m ./e2e/dashboard
+	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -tags $(TAGS) -race -count=1 -p 3 -timeout 20m \
+		./e2e/dashboard ./e2e/replicas ./e2e/deploy ./store/postgres
 
 bench: build
 	go build -tags untracked -o bin/untracked/ ./cmd/...
@@ -39,7 +43,7 @@ check-generated:
 	@tools/check-generated.sh
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags interop,browser ./...
+	go vet -race -tags interop,$(TAGS) ./...
 	$(GOLANGCI_LINT) run ./...
 	cd tools && go vet ./... && ../$(GOLANGCI_LINT) run --config ../.golangci.yml ./...
 
