@@ -51,17 +51,35 @@ func (t *Testbed) JoinedZone(global *ControlPlane, name string, flags ...string)
 	return zone
 }
 
+// Launch starts a global, or a zone if it has a name, with a command line of the caller's. The testbed's ports and folder override those in it.
+func (t *Testbed) Launch(name, address string, command []string) *ControlPlane {
+	GinkgoHelper()
+	addressFlag := "--kds-addr"
+	if name != "" {
+		addressFlag = "--xds-addr"
+	}
+	apiAddress := Loopback(t.Port())
+	c := &ControlPlane{Name: name, URL: "http://" + apiAddress, Address: address, DataDir: GinkgoT().TempDir(), testbed: t}
+	c.start(append(command, "--data-dir", c.DataDir, "--api-addr", apiAddress, addressFlag, address))
+	return c
+}
+
 func (t *Testbed) controlPlane(program, name, addressFlag string, flags []string) *ControlPlane {
 	GinkgoHelper()
 	apiAddress := Loopback(t.Port())
 	c := &ControlPlane{Name: name, URL: "http://" + apiAddress, Address: Loopback(t.Port()), DataDir: GinkgoT().TempDir(), testbed: t}
+	c.start(append([]string{program, "run", "--data-dir", c.DataDir, "--api-addr", apiAddress, addressFlag, c.Address}, flags...))
+	return c
+}
+
+func (c *ControlPlane) start(command []string) {
+	GinkgoHelper()
 	var err error
 	c.Client, err = client.New(c.URL, client.Options{})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(c.Client.Close)
-	c.Process = t.Start(program, nil, append([]string{"run", "--data-dir", c.DataDir, "--api-addr", apiAddress, addressFlag, c.Address}, flags...)...)
+	c.Process = c.testbed.Start(command[0], nil, command[1:]...)
 	c.awaitReady()
-	return c
 }
 
 // Restart starts the process again after Kill or Stop, on the same ports and directory.

@@ -40,7 +40,13 @@ func (t *Testbed) Setup() {
 	if t.Bin = os.Getenv("KDS_TEST_BIN"); t.Bin == "" {
 		t.build()
 	}
-	t.EnvoyPath = strings.TrimSpace(t.output("tools/find-envoy.sh"))
+	t.EnvoyPath = t.Find("envoy")
+}
+
+// Find returns the path that a script tools/find-NAME.sh prints, which fetches the program if need be.
+func (t *Testbed) Find(name string, args ...string) string {
+	GinkgoHelper()
+	return strings.TrimSpace(t.output("tools/find-"+name+".sh", args...))
 }
 
 func (t *Testbed) build() {
