@@ -6,7 +6,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 
 # The build tags of the suites of make test-all.
-TAGS := browser,deploy,postgres
+TAGS := browser,deploy,postgres,kubernetes
 
 .PHONY: build demo test test-all bench interop generate check-generated lint clean
 

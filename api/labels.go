@@ -35,6 +35,11 @@ const (
 	CarriedLabel = "kds/carried"
 	// PlainNameLabel is set by a zone on the copy of a proxy that has a namespace, and a name without it.
 	PlainNameLabel = "kds/plain-name"
+	// OwnerLabel is set to OwnerKubernetes on what a process has taken from its cluster.
+	OwnerLabel      = "kds/owner"
+	OwnerKubernetes = "kubernetes"
+	// PodLabel is set by a zone on the proxy of a Pod, to the Pod's UID.
+	PodLabel = "kds/pod-uid"
 	// StartingPortLabelPrefix, followed by a port, is set by a zone on a Dataplane whose Envoy has yet to open that inbound.
 	StartingPortLabelPrefix = "starting.kds/"
 )

@@ -110,5 +110,10 @@ func (r *Resource) WrittenName() string {
 // Zone is the zone that the resource was written in, or "".
 func (r *Resource) Zone() string { return r.Labels[ZoneLabel] }
 
+// IsOwnedByKubernetes reports whether this process has taken the resource from its own cluster.
+func (r *Resource) IsOwnedByKubernetes() bool {
+	return r.Source.Peer == "" && r.Labels[OwnerLabel] == OwnerKubernetes
+}
+
 // Namespace is the Kubernetes namespace that the resource was written for, or "".
 func (r *Resource) Namespace() string { return r.Labels[NamespaceLabel] }

@@ -20,7 +20,10 @@ func IsProducer(r *Resource) bool {
 	if !ok || ConfiguresInbounds(policy) || len(policy.Destinations()) == 0 {
 		return false
 	}
-	return !slices.ContainsFunc(policy.Destinations(), func(to TargetRef) bool {
-		return to.Kind != KindMeshService && to.Kind != KindMeshHTTPRoute || to.Name == "" || to.Namespace != "" && to.Namespace != r.Namespace()
-	})
+	return !slices.ContainsFunc(policy.Destinations(), func(to TargetRef) bool { return !r.Produces(to) })
+}
+
+// Produces reports whether a policy's reference names a service or route of its own zone and namespace.
+func (r *Resource) Produces(to TargetRef) bool {
+	return (to.Kind == KindMeshService || to.Kind == KindMeshHTTPRoute) && to.Name != "" && (to.Namespace == "" || to.Namespace == r.Namespace())
 }

@@ -3,6 +3,7 @@ package manifest
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,10 +80,28 @@ func documentShape(d *api.Descriptor, f form) *shape.Shape {
 	default:
 		document.Fields = append(document.Fields, shape.Field{Name: "spec", Shape: spec, Required: !d.IsProtobuf()})
 	}
-	if d.NewStatus != nil {
-		document.Fields = append(document.Fields, shape.Field{Name: "status", Shape: shape.Of(reflect.ValueOf(d.NewStatus()))})
+	if status := statusShape(d, f); status != nil {
+		document.Fields = append(document.Fields, shape.Field{Name: "status", Shape: status})
 	}
 	return document
+}
+
+// statusShape is nil for a document that has no status.
+func statusShape(d *api.Descriptor, f form) *shape.Shape {
+	var fields []shape.Field
+	if d.NewStatus != nil {
+		fields = slices.Clone(shape.Of(reflect.ValueOf(d.NewStatus())).Fields)
+	}
+	// kds writes these into a cluster, so the output of kubectl get has them.
+	for _, name := range []string{"observedGeneration", "revision", "conditions"} {
+		if f == kubernetesForm && !slices.ContainsFunc(fields, func(own shape.Field) bool { return own.Name == name }) {
+			fields = append(fields, shape.Field{Name: name, Shape: free()})
+		}
+	}
+	if fields == nil {
+		return nil
+	}
+	return object(fields...)
 }
 
 func kubernetesEnvelope() *shape.Shape {

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/kds-mesh/kds/pkg/cli"
+	"github.com/kds-mesh/kds/pkg/kubernetes"
 )
 
-func main() { os.Exit(cli.Global()) }
+func main() { os.Exit(cli.GlobalWith(kubernetes.Connect)) }

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/kds-mesh/kds/pkg/cli"
+	"github.com/kds-mesh/kds/pkg/kubernetes"
 )
 
-func main() { os.Exit(cli.Zone()) }
+func main() { os.Exit(cli.ZoneWith(kubernetes.Connect)) }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/buildinfo"
+	"github.com/kds-mesh/kds/pkg/internal/process"
 )
 
 // The exit codes other than 0.
@@ -38,13 +39,19 @@ func rejectionf(format string, args ...any) error {
 }
 
 // Global runs kds-global.
-func Global() int {
-	return execute(newRoot("kds-global", "The global control plane of kds", newGlobalRunCommand(), newOwnVersionCommand()))
+func Global() int { return GlobalWith(nil) }
+
+// GlobalWith is Global with --kubernetes. It takes kubernetes.Connect.
+func GlobalWith(connect process.Connector) int {
+	return execute(newRoot("kds-global", "The global control plane of kds", newGlobalRunCommand(connect), newOwnVersionCommand()))
 }
 
 // Zone runs kds-zone.
-func Zone() int {
-	return execute(newRoot("kds-zone", "The control plane of one zone of kds", newZoneRunCommand(), newOwnVersionCommand()))
+func Zone() int { return ZoneWith(nil) }
+
+// ZoneWith is Zone with --kubernetes. It takes kubernetes.Connect.
+func ZoneWith(connect process.Connector) int {
+	return execute(newRoot("kds-zone", "The control plane of one zone of kds", newZoneRunCommand(connect), newOwnVersionCommand()))
 }
 
 // Kdsctl runs kdsctl.

@@ -13,7 +13,7 @@ import (
 )
 
 func (c *ctl) proxyCommand() *cobra.Command {
-	return group("proxy", "Show and run proxies", c.proxyListCommand(), c.proxyShowCommand(), c.proxyBootstrapCommand(), c.proxyRunCommand(),
+	return group("proxy", "Show and run proxies", c.proxyListCommand(), c.proxyShowCommand(), c.proxyBootstrapCommand(), c.proxyRunCommand(), newProxyPodCommand(),
 		c.proxyOutputCommand("config", "xds", "configuration"), c.proxyOutputCommand("stats", "stats", "statistics"),
 		c.proxyOutputCommand("clusters", "clusters", "clusters and endpoints"))
 }

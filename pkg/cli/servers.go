@@ -15,6 +15,7 @@ import (
 	"github.com/kds-mesh/kds/internal/suggest"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/global"
+	"github.com/kds-mesh/kds/pkg/internal/process"
 	"github.com/kds-mesh/kds/pkg/zone"
 	"github.com/kds-mesh/kds/store/memory"
 	"github.com/kds-mesh/kds/store/postgres"
@@ -26,10 +27,10 @@ const (
 	minZoneKeepalive = 10 * time.Second
 )
 
-func newGlobalRunCommand() *cobra.Command {
+func newGlobalRunCommand(connect process.Connector) *cobra.Command {
 	var config global.Config
 	cmd := &cobra.Command{Use: "run", Short: "Serve zones and the API until stopped", Args: cobra.NoArgs}
-	finish := addServerFlags(cmd, &config.Common, "kds-data/global")
+	finish, finishKubernetes := addServerFlags(cmd, &config.Common, "kds-data/global"), addKubernetesFlags(cmd, &config.Kubernetes, connect, false)
 	flags := cmd.Flags()
 	flags.StringVar(&config.KDSAddress, "kds-addr", "127.0.0.1:5685", "`HOST:PORT` that zones dial")
 	flags.StringVar(&config.TLSCAFile, "tls-ca-file", "", "`file` with the CA of --tls-cert-file, which join strings then carry")
@@ -37,7 +38,7 @@ func newGlobalRunCommand() *cobra.Command {
 	flags.DurationVar(&config.Limits.HealthCheckInterval, "health-check-interval", mux.DefaultLimits().HealthCheckInterval,
 		"how often zones are to call; the link of one that misses two calls is ended")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := finish(); err != nil {
+		if err := errors.Join(finish(), finishKubernetes()); err != nil {
 			return err
 		}
 		return global.Run(cmd.Context(), config)
@@ -45,10 +46,10 @@ func newGlobalRunCommand() *cobra.Command {
 	return cmd
 }
 
-func newZoneRunCommand() *cobra.Command {
+func newZoneRunCommand(connect process.Connector) *cobra.Command {
 	var config zone.Config
 	cmd := &cobra.Command{Use: "run", Short: "Serve proxies and the API until stopped", Args: cobra.NoArgs}
-	finish := addServerFlags(cmd, &config.Common, "kds-data/zone")
+	finish, finishKubernetes := addServerFlags(cmd, &config.Common, "kds-data/zone"), addKubernetesFlags(cmd, &config.Kubernetes, connect, true)
 	flags := cmd.Flags()
 	flags.StringVar(&config.Name, "name", "", "the zone's `name`; a join string gives it too")
 	flags.StringVar(&config.JoinFile, "join-file", "", "`file` with the join string from kdsctl token create zone")
@@ -73,7 +74,7 @@ func newZoneRunCommand() *cobra.Command {
 		if config.Limits.Keepalive < minZoneKeepalive {
 			return fmt.Errorf("--keepalive must be at least %s in a zone, which is gRPC's limit", minZoneKeepalive)
 		}
-		if err := finish(); err != nil {
+		if err := errors.Join(finish(), finishKubernetes()); err != nil {
 			return err
 		}
 		return zone.Run(cmd.Context(), config)

@@ -132,7 +132,7 @@ func warnOfMisspeltVariables(cmd *cobra.Command) {
 			continue
 		}
 		meant := suggest.Closest(name, own)
-		if meant != "" && !slices.Contains(slices.Concat(flagNames(newKdsctl()), flagNames(newGlobalRunCommand()), flagNames(newZoneRunCommand())), name) {
+		if meant != "" && !slices.Contains(slices.Concat(flagNames(newKdsctl()), flagNames(newGlobalRunCommand(nil)), flagNames(newZoneRunCommand(nil))), name) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s is no setting; did you mean %s?\n", terminal.Printable(variable), variableOf(meant))
 		}
 	}

@@ -91,6 +91,10 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	g.exportGauges()
+	cluster, err := g.ConnectCluster(ctx, process.Host{Role: g, Writer: g.writer})
+	if err != nil {
+		return err
+	}
 	addresses := Addresses{API: g.APIListener.Addr().String(), KDS: g.listener.Addr().String()}
 	if g.Insecure {
 		g.Logger.Warn("--insecure: KDS is plaintext, and whoever reaches it is admitted as a zone and gets every mesh's secrets")
@@ -99,8 +103,8 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.OnReady != nil {
 		config.OnReady(addresses)
 	}
-	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) },
-		g.Replicas.Once(g.expireZones, g.mendInsights, g.writer.Phases.Run, g.writer.Rollouts.Run))
+	return g.Serve(ctx, g, g.writer, func(ctx context.Context) error { return g.links.Serve(ctx, g.listener) }, cluster.Serve,
+		g.Replicas.Once(g.expireZones, g.mendInsights, g.writer.Phases.Run, g.writer.Rollouts.Run, cluster.Lead))
 }
 
 func checkCAFile(config Config) error {

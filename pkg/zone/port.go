@@ -33,8 +33,13 @@ func (z *zone) portTLS() *tls.Config {
 func (z *zone) newHost(writer *writes.Writer) *kumadp.Host {
 	return kumadp.NewHost(kumadp.Config{
 		Store: z.Store, Writer: writer, Insecure: z.Insecure, CA: z.Authority.PEM(), Keyring: z.Keyring, Audit: z.Audit, Logger: z.Logger,
-		AwaitRevision: func(ctx context.Context, revision api.Revision) error { return z.proxies.AwaitRevision(ctx, revision) },
+		AwaitRevision: z.awaitRevision,
 	})
+}
+
+// awaitRevision can be handed out before the proxies' server is made.
+func (z *zone) awaitRevision(ctx context.Context, revision api.Revision) error {
+	return z.proxies.AwaitRevision(ctx, revision)
 }
 
 func (z *zone) auditRefusal(caller xds.Caller, reason error) {

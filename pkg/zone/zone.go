@@ -74,6 +74,7 @@ type zone struct {
 	listener  net.Listener
 	proxies   *replicas.Proxies
 	watermark *watermark.Zone
+	cluster   process.Cluster
 	// link is nil for a zone that runs alone.
 	link *replicas.Link
 }
@@ -97,6 +98,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	writer := &writes.Writer{Store: z.Store, Zone: z.name, Alone: route.isAlone(), AllowUnenforced: z.AllowUnenforced, OnDeleted: z.forgetProxy}
 	writer.IsStranded = z.isStranded
 	if err := z.prepareStore(ctx, writer); err != nil {
+		return err
+	}
+	if z.cluster, err = z.ConnectCluster(ctx, process.Host{Role: z, Writer: writer, AwaitRevision: z.awaitRevision}); err != nil {
 		return err
 	}
 	tasks := z.assemble(config, route, writer)
@@ -131,15 +135,15 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 	host := z.newHost(writer)
 	z.proxies = replicas.NewProxies(z.Replicas, z.InstanceID, xds.Config{
 		Store: z.Store, Zone: z.name, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
-		TLS: z.portTLS(), Authenticate: host.Authenticate, OnRefusal: z.auditRefusal, Routes: map[string]http.Handler{"POST /bootstrap": host},
+		TLS: z.portTLS(), Authenticate: z.cluster.Authenticating(host.Authenticate), OnRefusal: z.auditRefusal, Routes: map[string]http.Handler{"POST /bootstrap": host},
 		OnConnection: func(status xds.ProxyStatus) { z.recordConnection(z.InstanceID, status) }, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
 	offering := offers.NewController(z.Store, z.proxies, cmp.Or(config.ClusterLinger, DefaultClusterLinger), z.Logger)
 	writer.Phases = z.assemblePhases(config, &generator.Progress, &offering.Progress)
 	postProgress, followProgress := z.Replicas.ShareProgress(z.watermark.Controllers)
-	tasks := []replicas.Task{func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) }, host.Run, followProgress}
-	once := []replicas.Task{generator.Run, offering.Run, writer.Phases.Run, z.attending(present, newPresence), postProgress}
+	tasks := []replicas.Task{func(ctx context.Context) error { return z.proxies.Serve(ctx, z.listener) }, host.Run, followProgress, z.cluster.Serve}
+	once := []replicas.Task{generator.Run, offering.Run, writer.Phases.Run, z.attending(present, newPresence), postProgress, z.cluster.Lead}
 	if route.isAlone() {
 		return append(tasks, z.Replicas.Answering(z.AdminOutput, nil), z.Replicas.Once(once...))
 	}

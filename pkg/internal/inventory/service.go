@@ -76,5 +76,9 @@ func (m Member) Serves(port api.ServicePort) bool {
 		return m.Inbound.GetPort() == port.Port
 	}
 	target := port.TargetPort.String()
-	return target == m.Inbound.GetName() || target == strconv.FormatUint(uint64(m.Inbound.GetPort()), 10)
+	number := m.Inbound.GetPort()
+	if m.Dataplane.Labels[api.PodLabel] != "" {
+		number = m.Inbound.GetServicePort() // a Service knows only the application's port
+	}
+	return target == m.Inbound.GetName() || target == strconv.FormatUint(uint64(number), 10)
 }

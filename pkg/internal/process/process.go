@@ -60,6 +60,8 @@ type Config struct {
 	AllowUnenforced bool
 	// Profiles serves CPU, heap and goroutine profiles to admins, under /debug/pprof/.
 	Profiles bool
+	// Kubernetes is a further source of resources, if its Connect is set.
+	Kubernetes KubernetesConfig
 
 	// Features are announced to peers. Nil means features.Supported.
 	Features features.Features

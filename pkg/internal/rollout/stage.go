@@ -20,6 +20,8 @@ type RefusalError struct {
 	Resource api.Key
 	// Forbidden is set if it is the caller's rights that do not fit.
 	Forbidden bool
+	// AbortedIn is set if the write repeats what that rollout aborted.
+	AbortedIn api.Revision
 	reason    string
 }
 
@@ -103,7 +105,7 @@ func checkAborted(tx *history.Recorder, edits []history.Edit, retry bool) error 
 	for _, edit := range edits {
 		revision, isRepeated := repeated[edit.Key]
 		if isRepeated && !mended[revision] && !retry {
-			return refusef(edit.Key, "this change was aborted in rollout %d, and stays so; mend it, or pass --retry", revision)
+			return &RefusalError{Resource: edit.Key, AbortedIn: revision, reason: fmt.Sprintf("this change was aborted in rollout %d, and stays so; mend it, or pass --retry", revision)}
 		}
 		if isRepeated {
 			tx.SetRecord(abortedName(edit.Key), nil)

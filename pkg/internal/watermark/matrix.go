@@ -19,13 +19,16 @@ type MatrixQuery struct {
 	Type       api.Type
 	Mesh, Name string
 	Limit      int
+	// Types stands for several of Type, and Takes, if set, is asked about each resource.
+	Types []api.Type
+	Takes func(*api.Resource) bool
 	// Seen is the digest of an answer, to wait for another.
 	Seen string
 }
 
 func (q MatrixQuery) takes(d *api.Descriptor) bool {
-	if q.Type != "" {
-		return d.Type == q.Type
+	if q.Type != "" || len(q.Types) > 0 {
+		return d.Type == q.Type || slices.Contains(q.Types, d.Type)
 	}
 	return d.IsPolicy() || slices.Contains([]api.Type{api.MeshType, api.MeshExternalServiceType, api.MeshMultiZoneServiceType}, d.Type)
 }
@@ -39,6 +42,9 @@ func (q MatrixQuery) tabulate(state store.Snapshot, here string, zones int, judg
 		}
 		for r := range state.List(d.Type, "") {
 			if q.Mesh != "" && r.Mesh != q.Mesh && r.Key != (api.Key{Type: api.MeshType, Name: q.Mesh}) || !strings.Contains(r.DisplayName(), q.Name) {
+				continue
+			}
+			if q.Takes != nil && !q.Takes(r) {
 				continue
 			}
 			found, _ := find(state, r.Key)

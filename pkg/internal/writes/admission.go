@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/kds-mesh/kds/api"
@@ -39,6 +40,7 @@ func (a *admission) run() Result {
 		a.refuse(NotFound, "mesh", "%s", a.explainMissingMesh())
 	}
 	a.checkEnforcement()
+	a.settleOwner()
 	a.fillLabels()
 	if proxyTypeOf(r) != "" {
 		a.admitPresence()
@@ -75,7 +77,7 @@ func (a *admission) isAllowed() bool {
 			return false
 		}
 	}
-	if err := a.CheckOwnership(a.tx, a.resource.Key); err != nil {
+	if err := cmp.Or(a.CheckOwnership(a.tx, a.resource.Key), a.checkCluster(a.tx.Get(a.resource.Key), a.options)); err != nil {
 		a.refuse(NotOwned, "type", "%v", err)
 		return false
 	}

@@ -50,7 +50,7 @@ func (w *Writer) stage(tx *history.Recorder, options Options) (plan string, err 
 	if refusal, ok := errors.AsType[*rollout.RefusalError](err); ok && refusal.Forbidden {
 		return "", refuse(refusal.Resource, Forbidden, "%v", refusal)
 	} else if ok {
-		return "", refuse(refusal.Resource, Invalid, "%v", refusal)
+		return "", errors.Join(refuse(refusal.Resource, Invalid, "%v", refusal), refusal)
 	}
 	return plan, err
 }

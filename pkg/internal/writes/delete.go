@@ -57,6 +57,9 @@ func (w *Writer) deleteIn(tx store.Tx, key api.Key, options Options) ([]Result, 
 	}
 	var results []Result
 	for _, resource := range doomed {
+		if err := w.checkCluster(resource, options); err != nil {
+			return nil, refuse(resource.Key, NotOwned, "%v", err)
+		}
 		// What every mesh is given unasked must not keep its writer from deleting it.
 		if options.Authorize != nil && (resource.Key == key || !identity.ComesWithMesh(resource.Key)) {
 			if err := options.Authorize(resource); err != nil {

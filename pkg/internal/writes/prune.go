@@ -25,7 +25,7 @@ func (p Prune) covers(r *api.Resource) bool {
 
 // isPrunable is false for what no file stands behind, and for a Zone, whose deletion takes all that it has sent.
 func isPrunable(r *api.Resource) bool {
-	return r.Source.Peer == "" && r.Labels[api.ManagedByLabel] == "" && r.Labels[api.CarriedLabel] == "" &&
+	return r.Source.Peer == "" && !r.IsOwnedByKubernetes() && r.Labels[api.ManagedByLabel] == "" && r.Labels[api.CarriedLabel] == "" &&
 		!slices.Contains([]api.Type{api.ZoneType, api.ConfigType, api.MeshPhaseType}, r.Type) &&
 		(r.Type != api.SecretType || !api.IsMeshKeySecret(r.Name))
 }

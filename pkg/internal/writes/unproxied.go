@@ -14,7 +14,9 @@ func unproxiedInbounds(state store.Reader, mesh string) api.Problems {
 	var names []string
 	for proxy := range state.List(api.DataplaneType, mesh) {
 		networking := proxy.Spec.(*meshpb.Dataplane).GetNetworking()
-		if slices.ContainsFunc(networking.GetInbound(), func(inbound *meshpb.Inbound) bool { return !networking.IsProxied(inbound) }) {
+		if slices.ContainsFunc(networking.GetInbound(), func(inbound *meshpb.Inbound) bool {
+			return !networking.IsProxied(inbound) && inbound.GetState() != meshpb.Inbound_Ignored
+		}) {
 			names = append(names, proxy.DisplayName())
 		}
 	}

@@ -70,6 +70,8 @@ type Writer struct {
 	Zone string
 	// Alone is set for a zone without a global, which owns everything.
 	Alone bool
+	// HasCluster is set if Kubernetes is a source of resources.
+	HasCluster bool
 	// AllowUnenforced takes, from every request, security settings that kds zones do not enforce.
 	AllowUnenforced bool
 	// IsConnected reports on the global whether a zone has a link.
@@ -87,6 +89,8 @@ type Writer struct {
 // Options belong to one request.
 type Options struct {
 	AllowUnenforced bool
+	// FromCluster is set for the writes of Kubernetes, which may take over any resource of this process.
+	FromCluster bool
 	// Authorize returns why the caller may not write a resource. Nil allows all.
 	Authorize func(*api.Resource) error
 	// Note goes into the history.

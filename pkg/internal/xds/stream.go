@@ -157,7 +157,7 @@ func (s *stream) take(request message) error {
 		s.answered = true
 		s.server.metrics.verdict(request.typ, request.nack == nil)
 		if request.nack != nil {
-			s.log.Warn("the proxy rejected its configuration", "type", request.typ, "reason", *request.nack)
+			s.log.Warn("the proxy rejected its configuration", "type", request.typ.String(), "reason", *request.nack)
 		}
 	}
 	if len(s.machine.channels[request.typ].slots) > maxSubscriptions {

@@ -37,14 +37,20 @@ func (s *sidecar) renewToken(ctx context.Context) error {
 		return err
 	}
 	s.tokens = append(slices.DeleteFunc(s.tokens, func(t rest.Token) bool { return time.Now().After(t.Expires) }), issued.Token)
-	if s.token.Store(&issued.Secret); s.Transport == envoy.Files {
-		return nil
+	return s.giveToken(issued.Secret)
+}
+
+func (s *sidecar) giveToken(token string) (err error) {
+	if s.Transport != envoy.Files {
+		var content []byte
+		if content, err = envoy.TokenResponse(token); err == nil {
+			err = atomicfile.Write(s.tokenFile(), content)
+		}
 	}
-	content, err := envoy.TokenResponse(issued.Secret)
-	if err != nil {
-		return err
+	if err == nil {
+		s.token.Store(&token)
 	}
-	return atomicfile.Write(s.tokenFile(), content)
+	return err
 }
 
 func (s *sidecar) tokenFile() string { return filepath.Join(string(s.Folder), "token.json") }

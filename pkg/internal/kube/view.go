@@ -1,0 +1,131 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"sync"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	retryDelay = time.Second
+	// callTimeout bounds a call to an API server that does not answer.
+	callTimeout = 15 * time.Second
+)
+
+// view is the cluster as one term of the leader has listed and watched it. What it returns must not be changed.
+type view struct {
+	*Cluster
+	cache cache.Cache
+}
+
+func (c *Cluster) newView() (v *view, err error) {
+	withProxy, err := labels.Parse(proxyLabel)
+	if err != nil {
+		return nil, err
+	}
+	ours := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", c.Kubernetes.WebhookName)}
+	v = &view{Cluster: c}
+	v.cache, err = cache.New(c.config, cache.Options{
+		Scheme: c.kinds.scheme, Mapper: c.kinds.mapper, SyncPeriod: new(time.Duration(0)), ReaderFailOnMissingInformer: true,
+		DefaultTransform: cache.TransformStripManagedFields(), DefaultUnsafeDisableDeepCopy: new(true),
+		DefaultWatchErrorHandler: func(ctx context.Context, _ *toolscache.Reflector, err error) {
+			// A watch that has expired or was closed is listed again at once.
+			if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) && !errors.Is(err, io.EOF) {
+				c.fail(ctx, "watch the cluster", err)
+			}
+		},
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}: {Label: withProxy},
+			&corev1.Secret{}: {
+				Namespaces: map[string]cache.Config{c.Kubernetes.SystemNamespace: {}},
+				Field:      fields.OneTermNotEqualSelector("type", "helm.sh/release.v1"), // which are large
+			},
+			&admissionregistrationv1.ValidatingWebhookConfiguration{}: ours,
+			&admissionregistrationv1.MutatingWebhookConfiguration{}:   ours,
+		},
+	})
+	return v, err
+}
+
+// watch calls handle with the old and the new version of each object of a kind that changes. One that does not exist is nil.
+func watch[T client.Object](ctx context.Context, v *view, kind T, handle func(old, current T)) error {
+	informer, err := v.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+	if err != nil {
+		return err
+	}
+	var none T
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(added any) { handle(none, added.(T)) },
+		UpdateFunc: func(old, current any) { handle(old.(T), current.(T)) },
+		DeleteFunc: func(deleted any) {
+			if missed, isMissed := deleted.(toolscache.DeletedFinalStateUnknown); isMissed {
+				deleted = missed.Obj
+			}
+			handle(deleted.(T), none)
+		},
+	})
+	return err
+}
+
+// lookUp fills in an object, and tells one that is not there from one that cannot be read.
+func lookUp(ctx context.Context, from client.Reader, key client.ObjectKey, into client.Object) (found bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err = from.Get(ctx, key, into)
+	return err == nil, client.IgnoreNotFound(err)
+}
+
+// backlog is what a loop has yet to look at. It is safe for concurrent use.
+type backlog[T comparable] struct {
+	// ready has a value after an add.
+	ready chan struct{}
+
+	mu    sync.Mutex
+	items map[T]bool
+}
+
+func newBacklog[T comparable]() *backlog[T] {
+	return &backlog[T]{ready: make(chan struct{}, 1), items: map[T]bool{}}
+}
+
+func (b *backlog[T]) add(item T) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.items[item] = true
+	rouse(b.ready)
+}
+
+// moveTo empties the backlog into a set.
+func (b *backlog[T]) moveTo(set map[T]bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.Copy(set, b.items)
+	b.items = map[T]bool{}
+}
+
+func rouse(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func rested(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,204 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/auth"
+	"github.com/kds-mesh/kds/pkg/internal/history"
+	"github.com/kds-mesh/kds/pkg/internal/rollout"
+	"github.com/kds-mesh/kds/pkg/internal/writes"
+	"github.com/kds-mesh/kds/store"
+)
+
+// change brings one slot to its intent.
+type change struct {
+	slot
+	intent
+	// outgoing is a resource that goes, or that moves to another mesh. It is zero if there is none.
+	outgoing api.Key
+	// revision holds the result, and abortedIn is the rollout for which it was refused.
+	revision, abortedIn api.Revision
+}
+
+func (c *change) annotation(key string) string {
+	if c.source == nil {
+		return ""
+	}
+	return c.source.GetAnnotations()[key]
+}
+
+func writeOptions(request rollout.Request) writes.Options {
+	return writes.Options{FromCluster: true, Note: history.Note{Author: author}, Rollout: request}
+}
+
+// write stores the intents of some slots, in one transaction for each plan that they name, and empties the set.
+func (in *intake) write(ctx context.Context, slots map[slot]bool) error {
+	var all []*change
+	byPlan := map[string][]*change{}
+	for _, s := range slices.SortedFunc(maps.Keys(slots), func(a, b slot) int { return cmp.Or(cmp.Compare(a.typ, b.typ), cmp.Compare(a.name, b.name)) }) {
+		c, err := in.plan(ctx, s)
+		if err != nil {
+			return err
+		}
+		if all = append(all, c); c.resource != nil || c.outgoing != (api.Key{}) {
+			byPlan[c.annotation(rolloutAnnotation)] = append(byPlan[c.annotation(rolloutAnnotation)], c)
+		}
+	}
+	for _, plan := range slices.Sorted(maps.Keys(byPlan)) {
+		if err := in.applyOrRetry(ctx, plan, byPlan[plan]); err != nil {
+			return err
+		}
+	}
+	for _, c := range all {
+		if err := in.conclude(ctx, c); err != nil {
+			return err
+		}
+	}
+	clear(slots)
+	return nil
+}
+
+func (in *intake) plan(ctx context.Context, s slot) (c *change, err error) {
+	held := in.state.Get(in.held[s])
+	c = &change{slot: s}
+	c.intent, err = in.intentOf(ctx, in.cache, s, held)
+	// Each kind has its own watch, and one of them may be behind. What is deleted is asked for once more.
+	if err == nil && c.source == nil && held != nil && !isDerived(held) {
+		c.intent, err = in.intentOf(ctx, in.client, s, held)
+	}
+	// A fault leaves the last accepted version in force.
+	if held != nil && len(c.faults) == 0 && (c.resource == nil || c.resource.Key != held.Key) {
+		c.outgoing = held.Key
+	}
+	return c, err
+}
+
+func (in *intake) applyOrRetry(ctx context.Context, plan string, changes []*change) error {
+	if err := in.apply(ctx, rollout.Request{Plan: plan}, changes); err != nil {
+		return err
+	}
+	var retried []*change
+	for _, c := range changes {
+		if c.abortedIn != 0 && c.annotation(retryAnnotation) == strconv.FormatUint(uint64(c.abortedIn), 10) {
+			c.faults, c.abortedIn, retried = nil, 0, append(retried, c)
+		}
+	}
+	return in.apply(ctx, rollout.Request{Plan: plan, Retry: true}, retried)
+}
+
+// apply gives faults to the changes that are refused, and writes the others.
+func (in *intake) apply(ctx context.Context, request rollout.Request, changes []*change) error {
+	for len(changes) > 0 {
+		err := in.applyAll(ctx, request, changes)
+		refusal, isRefused := errors.AsType[*writes.RefusedError](err)
+		if !isRefused {
+			return err
+		}
+		rest := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.takeBlame(refusal, err, len(changes) == 1) })
+		if len(rest) == len(changes) {
+			// It names none of them, but something that follows from one.
+			half := len(changes) / 2
+			return errors.Join(in.apply(ctx, request, changes[:half]), in.apply(ctx, request, changes[half:]))
+		}
+		changes = rest
+	}
+	return nil
+}
+
+func (in *intake) applyAll(ctx context.Context, request rollout.Request, changes []*change) error {
+	var resources []*api.Resource
+	var written []*change
+	options := writeOptions(request)
+	for _, c := range changes {
+		if c.resource != nil {
+			resources, written = append(resources, c.resource), append(written, c)
+		}
+		if c.outgoing != (api.Key{}) {
+			options.Delete = append(options.Delete, c.outgoing)
+		}
+	}
+	revision, results, err := in.Writer.Apply(ctx, resources, options)
+	if err != nil {
+		return err
+	}
+	for i, c := range written {
+		c.revision = revision
+		for _, warning := range results[i].Warnings {
+			c.warnf("%s", warning)
+		}
+	}
+	for _, result := range results {
+		if result.Outcome != store.Unchanged {
+			in.Audit.Record(ctx, auth.EventWrite, auth.Actor{Name: author},
+				slog.String("resource", result.Key.String()), slog.String("outcome", string(result.Outcome)), slog.Uint64("revision", uint64(revision)))
+		}
+	}
+	return nil
+}
+
+// takeBlame reports whether a refusal is about the change.
+func (c *change) takeBlame(refusal *writes.RefusedError, err error, isAlone bool) bool {
+	for _, finding := range refusal.Findings {
+		if isAlone || slotOf(finding.Resource) == c.slot {
+			c.faults = append(c.faults, finding.String())
+		}
+	}
+	if staging, ok := errors.AsType[*rollout.RefusalError](err); ok && len(c.faults) > 0 && staging.AbortedIn != 0 {
+		c.abortedIn, c.faults = staging.AbortedIn, []string{explainAbort(staging.AbortedIn)}
+	}
+	return len(c.faults) > 0
+}
+
+func explainAbort(revision api.Revision) string {
+	return fmt.Sprintf("this change was aborted in rollout %d, and stays so; mend it, or add the annotation %s: \"%[1]d\"", revision, retryAnnotation)
+}
+
+// conclude makes the outcome of a change known.
+func (in *intake) conclude(ctx context.Context, c *change) error {
+	written, isCustom := c.source.(*object)
+	delete(in.refusals, c.slot)
+	if isCustom {
+		in.verdicts.set(c.slot, newVerdict(written, c))
+	} else {
+		in.verdicts.set(c.slot, verdict{})
+		in.tell(ctx, c)
+	}
+	switch {
+	case len(c.faults) == 0:
+	case c.source != nil:
+		in.refusals[c.slot] = isCustom || in.types.Get(c.typ).Sensitive
+	default:
+		return in.release(ctx, "its deletion was refused: "+c.faults[0], c.outgoing)
+	}
+	return nil
+}
+
+// release hands resources that stay without their objects to the REST API, so that they can still be edited and deleted.
+func (in *intake) release(ctx context.Context, reason string, keys ...api.Key) error {
+	_, err := in.Store.Update(ctx, func(tx store.Tx) error {
+		for _, key := range keys {
+			if r := tx.Get(key); isOwned(r) {
+				r = r.Clone()
+				delete(r.Labels, api.OwnerLabel)
+				if _, err := tx.Put(r); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	for _, key := range keys {
+		if err == nil {
+			in.Logger.Warn("a resource that the cluster lacks stays in force, and now belongs to the REST API", "resource", key, "reason", reason)
+		}
+	}
+	return err
+}
