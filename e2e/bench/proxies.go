@@ -14,8 +14,8 @@ import (
 	"github.com/kds-mesh/kds/e2e/bench/internal/snapshotcache"
 )
 
-// A mesh-wide edit takes about a second.
-const meshWideEdits = 8
+// A mesh-wide edit takes seconds.
+const meshWideEdits = 6
 
 // proxyServer is a server in the role of a zone, with simulated proxies of its own.
 type proxyServer struct {

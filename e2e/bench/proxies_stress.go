@@ -71,17 +71,20 @@ func (c *crowd) measureChurn(ctx context.Context) error {
 		group.Go(func() error { return c.keepMoving(running, i, began.Add(c.churn)) })
 	}
 	group.Go(func() (err error) {
-		for i := 1; i <= 2*len(resident) && err == nil; i++ {
-			err = errors.Join(c.timePolicy(running, &busy), pause(running, time.Until(began.Add(c.churn*time.Duration(i)/time.Duration(2*len(resident))))))
+		// One edit in each third, once the zone has used up what it had saved for a burst.
+		third := c.churn / time.Duration(len(resident))
+		for i := 0; i < len(resident) && err == nil; i++ {
+			from := began.Add(third * time.Duration(i))
+			err = errors.Join(pause(running, time.Until(from.Add(third/4))), c.timePolicy(running, &busy), pause(running, time.Until(from.Add(third))))
 			if err == nil {
-				resident[(i-1)/2], err = c.kds.resident()
+				resident[i], err = c.kds.resident()
 			}
 		}
 		return err
 	})
 	cpu, err := cpuOf(group.Wait, c.kds.process)
 	lasted := time.Since(began).Seconds()
-	rate := float64(c.load.moves.Load()-movesBefore) / lasted
+	rate := float64(c.load.moves.Load()-movesBefore) / c.churn.Seconds()
 	if err := errors.Join(err, c.checkLastMove(ctx)); err != nil {
 		return err
 	}

@@ -167,9 +167,12 @@ func (z *Zone) addTimeline(v *verdict, s *subject, at view) {
 	if !isKnown {
 		return
 	}
-	acked := 0
+	acked, isBehind := 0, make(map[api.Key]bool, len(v.Behind))
+	for _, proxy := range v.Behind {
+		isBehind[proxy.Key] = true
+	}
 	for _, ack := range tally.Acks {
-		if slices.ContainsFunc(v.Behind, func(p rest.ProxyProgress) bool { return p.Key == ack.Key }) {
+		if isBehind[ack.Key] {
 			continue
 		}
 		if acked++; acked <= listedAcks {

@@ -249,10 +249,11 @@ var _ = Describe("endpoints that keep changing", func() {
 	It("have turns saved up for two changes that concern every proxy", func() {
 		now, given := time.Now(), turns{gap: time.Millisecond}
 		for range 2*5000 - 1 {
-			given.take(now, 5000)
+			given.take(now, 5000, false)
 		}
-		Expect(given.take(now, 5000)).To(BeTemporally("==", now))
-		Expect(given.take(now, 5000)).To(BeTemporally("==", now.Add(time.Millisecond)))
+		Expect(given.take(now, 5000, true)).To(BeTemporally("==", now))
+		Expect(given.take(now, 5000, false)).To(BeTemporally("==", now.Add(time.Millisecond)))
+		Expect(given.take(now, 5000, true)).To(BeTemporally("==", now.Add((1+slowdown)*time.Millisecond)), "and give way to builds after that")
 	})
 
 	It("are charged to a proxy that is offline, if it uses them", func() {

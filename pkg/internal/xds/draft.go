@@ -12,6 +12,9 @@ import (
 // longestMerge is how long the merging of policies keeps Server.mu before it lets others in.
 const longestMerge = 200 * time.Microsecond
 
+// buildersPerCore is well above 1, since a build mostly waits for Server.mu: with few, a churn of endpoints starves them.
+const buildersPerCore = 16
+
 // draft is one build of a proxy's configuration. It holds for as long as stream.built is fresh.
 type draft struct {
 	// proxy is nil if there is no such resource.

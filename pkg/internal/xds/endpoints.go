@@ -13,8 +13,8 @@ import (
 )
 
 // turnsPerCore is how many proxies a second get changed endpoints while they keep changing.
-// That takes about a quarter of the cores, and leaves the rest to changes of configuration.
-const turnsPerCore = 2000
+// That takes about a quarter of the cores. While builds queue, which bring the endpoints too, there are slowdown times fewer.
+const turnsPerCore, slowdown = 1500, 8
 
 // turns spreads the responses of a steady churn over time. A proxy that waits gets all its changes in one. Server.mu guards it.
 type turns struct {
@@ -28,12 +28,14 @@ func newTurns() turns {
 }
 
 // take saves up enough for a few changes that concern all of some proxies, so that only churn waits.
-func (t *turns) take(now time.Time, proxies int) time.Time {
+func (t *turns) take(now time.Time, proxies int, buildsQueue bool) time.Time {
 	const changes, fewest = 2, 1000
 	if oldest := now.Add(-t.gap * time.Duration(max(changes*proxies, fewest))); t.next.Before(oldest) {
 		t.next = oldest
 	}
-	t.next = t.next.Add(t.gap)
+	if t.next = t.next.Add(t.gap); buildsQueue && t.next.After(now) {
+		t.next = t.next.Add((slowdown - 1) * t.gap)
+	}
 	return t.next
 }
 
@@ -64,7 +66,7 @@ func (s *stream) hasTurn(now time.Time) bool {
 		s.rouse()
 		return false
 	case s.turn.IsZero():
-		s.turn = s.server.turns.take(now, len(s.server.streams))
+		s.turn = s.server.turns.take(now, len(s.server.streams), len(s.server.builders) == cap(s.server.builders))
 	}
 	if now.Before(s.turn) {
 		s.lookAgainAt = s.turn

@@ -75,7 +75,7 @@ type Server struct {
 // take "not loaded" for "empty".
 func NewServer(config Config) *Server {
 	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}, turns: newTurns()}
-	s.builders = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	s.builders = make(chan struct{}, buildersPerCore*runtime.GOMAXPROCS(0))
 	s.metrics = newMetrics(config.Registerer, s)
 	if config.IsReplica {
 		s.archive = newSharedArchive(config.Store, s.catalog.encoder, config.Logger)
