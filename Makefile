@@ -1,6 +1,5 @@
 # Tools that the targets need are put into .tools, which git ignores.
-GOLANGCI_LINT_VERSION := v2.15.0
-GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+WITH_LINTER = linter="$$(tools/find-conda.sh golangci-lint golangci-lint=2.12.2)" &&
 
 # Runs the rest of a recipe's line with KDS_ENVOY set, fetching Envoy if there is none.
 WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
@@ -8,7 +7,7 @@ WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 # The build tags of the suites of make test-all.
 TAGS := browser,deploy,postgres,kubernetes
 
-.PHONY: build demo test test-all bench interop generate check-generated lint clean
+.PHONY: build demo test-bin test test-all bench interop generate check-generated lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -16,16 +15,19 @@ build:
 demo: build
 	@$(WITH_ENVOY) exec bin/kdsctl demo
 
-# The suites share one build of the programs. They mostly wait, so four run at once even on two cores.
-test:
-	go build -race -o .tools/test-bin/ ./cmd/...
-	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -count=1 -p 4 -timeout 20m ./...
+# The suites share one build of the programs. Leaving out the debugger's tables halves the time of each link.
+GO_TEST = $(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -race -ldflags=-w -vet=off -count=1 -timeout 25m
+test-bin:
+	go build -race -ldflags=-w -o .tools/test-bin/ ./cmd/...
 
-# The suites that make test leaves out, because they need Chromium, Prometheus, systemd's tools or PostgreSQL.
-test-all:
-	go build -race -o .tools/test-bin/ ./cmd/...
-	$(WITH_ENVOY) KDS_TEST_BIN="$(abspath .tools/test-bin)" go test -tags $(TAGS) -race -count=1 -p 3 -timeout 20m \
-		./e2e/dashboard ./e2e/replicas ./e2e/deploy ./store/postgres
+# The suites mostly wait, so four run at once even on two cores. The longest go first.
+test: test-bin
+	$(GO_TEST) -p 4 ./e2e/nodrop ./e2e ./e2e/edge ./e2e/transports ./...
+
+# The suites that make test leaves out, because they need Chromium, Prometheus, PostgreSQL, Kubernetes or the linters of deploy/.
+test-all: test-bin
+	$(GO_TEST) -tags $(TAGS) -p 3 ./e2e/kubernetes ./e2e/replicas ./e2e/dashboard ./e2e/deploy ./store/postgres
+	$(GO_TEST) -tags $(TAGS) ./e2e/backup -ginkgo.focus PostgreSQL
 
 bench: build
 	go build -tags untracked -o bin/untracked/ ./cmd/...
@@ -42,13 +44,10 @@ generate:
 check-generated:
 	@tools/check-generated.sh
 
-lint: $(GOLANGCI_LINT)
-	go vet -race -tags interop,$(TAGS) ./...
-	$(GOLANGCI_LINT) run ./...
-	cd tools && go vet ./... && ../$(GOLANGCI_LINT) run --config ../.golangci.yml ./...
-
-$(GOLANGCI_LINT):
-	GOBIN="$(abspath $(dir $@))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+lint:
+	go vet -tags interop,$(TAGS) ./...
+	$(WITH_LINTER) "$$linter" run ./...
+	$(WITH_LINTER) cd tools && go vet ./... && "$$linter" run --config ../.golangci.yml ./...
 
 clean:
 	rm -rf bin .tools

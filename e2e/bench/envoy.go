@@ -39,7 +39,11 @@ func (s *system) runEnvoy(ctx context.Context, file string, bootstrap []byte, ur
 // startBackends returns the ports of two servers, each of which answers with its index.
 func (s *system) startBackends() (ports [2]int) {
 	for i := range ports {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, fmt.Sprint(i)) }))
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, fmt.Sprint(i)) }))
+		server.Config.Protocols = new(http.Protocols)
+		server.Config.Protocols.SetHTTP1(true)
+		server.Config.Protocols.SetUnencryptedHTTP2(true) // which Kuma's proxies speak
+		server.Start()
 		s.stops = append(s.stops, server.Close)
 		ports[i] = server.Listener.Addr().(*net.TCPAddr).Port
 	}

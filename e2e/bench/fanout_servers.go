@@ -42,11 +42,7 @@ func (s *system) startGlobal(ctx context.Context, load fanOutLoad) (*contender, 
 		return nil, err
 	}
 	c, err := s.newContender("kds", plane, load)
-	c.write = func(ctx context.Context, policy *api.Resource) (time.Time, error) {
-		began := time.Now()
-		_, err := plane.Apply(ctx, []*api.Resource{policy}, client.ApplyOptions{})
-		return began, err
-	}
+	c.write = func(ctx context.Context, policy *api.Resource) (time.Time, error) { return plane.write(ctx, policy) }
 	return c, err
 }
 

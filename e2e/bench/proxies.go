@@ -82,7 +82,11 @@ func (c *crowd) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := zone.apply(ctx, c.load.documents()...); err != nil {
+	resources, err := c.load.resources()
+	if err == nil {
+		_, err = zone.write(ctx, resources...)
+	}
+	if err != nil {
 		return err
 	}
 	c.kds = c.newServer("kds", zone)
@@ -158,9 +162,9 @@ func (c *crowd) repeatInCache(ctx context.Context, into *spent, goal simproxy.Go
 }
 
 func (c *crowd) move(ctx context.Context, into *spent, service int) (simproxy.Goal, error) {
-	document, address := c.load.move(service)
+	moved, address := c.load.move(service)
 	goal := c.load.hasEndpoint(service, address)
-	return goal, c.kds.sample(ctx, into, goal, func() (time.Time, error) { return c.kds.apply(ctx, document) })
+	return goal, c.kds.sample(ctx, into, goal, func() (time.Time, error) { return c.kds.write(ctx, moved) })
 }
 
 func (c *crowd) measureMoves(ctx context.Context) error {

@@ -12,6 +12,8 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/e2e/bench/internal/simproxy"
 )
 
@@ -49,7 +51,7 @@ func addressNumber(first byte, n uint32) string {
 	return netip.AddrFrom4([4]byte{first, byte(n >> 16), byte(n >> 8), byte(n)}).String()
 }
 
-func (l *proxyLoad) documents() []string {
+func (l *proxyLoad) resources() ([]*api.Resource, error) {
 	documents := []string{l.policy()}
 	for i, name := range l.names {
 		var outbounds []string
@@ -60,11 +62,12 @@ func (l *proxyLoad) documents() []string {
 			inbound: [{port: 80, servicePort: 8080, tags: {kuma.io/service: service-%d, kuma.io/protocol: http}}]}}`,
 			name, addressNumber(10, uint32(i+1)), strings.Join(outbounds, ","), i%l.services))
 	}
+	resources, err := parse(documents...)
 	for service := range l.services {
 		moved, _ := l.move(service)
-		documents = append(documents, moved)
+		resources = append(resources, moved)
 	}
-	return documents
+	return resources, err
 }
 
 func (l *proxyLoad) policy() string {
@@ -80,11 +83,14 @@ func (l *proxyLoad) hasPolicy() simproxy.Goal {
 	}}
 }
 
-// move gives the endpoint of a service an address that nothing has had.
-func (l *proxyLoad) move(service int) (document, address string) {
+// move gives the endpoint of a service an address that nothing has had. It parses nothing, which leaves the cores to the zone.
+func (l *proxyLoad) move(service int) (moved *api.Resource, address string) {
 	address = addressNumber(11, l.moves.Add(1))
-	return fmt.Sprintf(`{type: Dataplane, name: moving-%d, networking: {address: %s,
-		inbound: [{port: 80, tags: {kuma.io/service: service-%[1]d, kuma.io/protocol: http}}]}}`, service, address), address
+	inbound := &meshpb.Inbound{Port: 80, Tags: map[string]string{meshpb.ServiceTag: fmt.Sprint("service-", service), meshpb.ProtocolTag: "http"}}
+	return &api.Resource{
+		Key:  api.Key{Type: api.DataplaneType, Mesh: api.DefaultMesh, Name: fmt.Sprint("moving-", service)},
+		Spec: &meshpb.Dataplane{Networking: &meshpb.Networking{Address: address, Inbound: []*meshpb.Inbound{inbound}}},
+	}, address
 }
 
 // hasEndpoint is met once every caller of a service has an address.

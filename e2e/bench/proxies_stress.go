@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kds-mesh/kds/api"
 )
 
 // The churn is writes of movesPerWrite endpoints each, from several clients.
@@ -26,10 +28,10 @@ func (c *crowd) measureStall(ctx context.Context) error {
 			defer c.kds.proxies.Stall()()
 		}
 		for i := range c.edits {
-			document, address := c.load.move(called[i%len(called)])
+			moved, address := c.load.move(called[i%len(called)])
 			goal := c.load.hasEndpoint(called[i%len(called)], address)
 			goal.Count -= stalled
-			if err := c.kds.sample(ctx, &times[stalled], goal, func() (time.Time, error) { return c.kds.apply(ctx, document) }); err != nil {
+			if err := c.kds.sample(ctx, &times[stalled], goal, func() (time.Time, error) { return c.kds.write(ctx, moved) }); err != nil {
 				return err
 			}
 		}
@@ -100,15 +102,15 @@ func (c *crowd) keepMoving(ctx context.Context, churner int, until time.Time) er
 	const gap = time.Second * movesPerWrite * churners / movesPerSecond
 	service := churner * c.services / churners
 	for next := time.Now().Add(gap * time.Duration(churner) / churners); time.Now().Before(until); next = next.Add(gap) {
-		documents := make([]string, min(movesPerWrite, c.services))
-		for i := range documents {
+		moved := make([]*api.Resource, min(movesPerWrite, c.services))
+		for i := range moved {
 			service = (service + 1) % c.services
-			documents[i], _ = c.load.move(service)
+			moved[i], _ = c.load.move(service)
 		}
 		if err := pause(ctx, time.Until(next)); err != nil {
 			return err
 		}
-		if _, err := c.kds.apply(ctx, documents...); err != nil {
+		if _, err := c.kds.write(ctx, moved...); err != nil {
 			return err
 		}
 	}

@@ -58,9 +58,7 @@ func (s *system) measureSharedFanOut(ctx context.Context, server *pgserver.Serve
 		}
 		c, err := s.newContender(name, replicas[0], load)
 		c.write = func(ctx context.Context, policy *api.Resource) (time.Time, error) {
-			began := time.Now()
-			_, err := replicas[i].Apply(ctx, []*api.Resource{policy}, client.ApplyOptions{})
-			return began, err
+			return replicas[i].write(ctx, policy)
 		}
 		if _, applyErr := c.Apply(ctx, load.policies, client.ApplyOptions{}); err != nil || applyErr != nil {
 			return errors.Join(err, applyErr)

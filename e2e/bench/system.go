@@ -138,10 +138,16 @@ func parse(documents ...string) ([]*api.Resource, error) {
 // apply returns when the call began, which is after the parsing.
 func (c *controlPlane) apply(ctx context.Context, documents ...string) (time.Time, error) {
 	resources, err := parse(documents...)
-	began := time.Now()
-	if err == nil {
-		_, err = c.Apply(ctx, resources, client.ApplyOptions{})
+	if err != nil {
+		return time.Time{}, err
 	}
+	return c.write(ctx, resources...)
+}
+
+// write returns when the call began.
+func (c *controlPlane) write(ctx context.Context, resources ...*api.Resource) (time.Time, error) {
+	began := time.Now()
+	_, err := c.Apply(ctx, resources, client.ApplyOptions{})
 	return began, err
 }
 

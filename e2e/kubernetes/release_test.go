@@ -31,19 +31,13 @@ func (c *cluster) install(values ...string) *release {
 	GinkgoHelper()
 	r := &release{cluster: c, webhookPort: bed.Port()}
 	c.addNamespace(system)
-	r.helm("install", values...)
+	done := bed.Run("", tools.helm, "install", "kds", chart(), "--kubeconfig", r.admin, "-n", system,
+		"--set", strings.Join(append(values, "image=example.com/kds:test", fmt.Sprint("ports.webhook=", r.webhookPort)), ","))
+	Expect(done.OK()+done.Stderr).NotTo(MatchRegexp("(?i)warn"), "such as that a Pod would not meet its namespace's standard")
 	// With no network of Pods, this is how the API server finds the Service's port on loopback.
 	c.kubectl("patch", "service/kds", "-n", system, "--type=merge", "-p", `{"spec": {"type": "ExternalName", "externalName": "localhost"}}`).OK()
 	r.account = c.kubeconfig(c.kubectl("create", "token", "kds", "-n", system).OK())
 	return r
-}
-
-// helm fails on any warning, such as that a Pod would not meet its namespace's standard.
-func (r *release) helm(verb string, values ...string) {
-	GinkgoHelper()
-	done := bed.Run("", tools.helm, verb, "kds", chart(), "--kubeconfig", r.admin, "-n", system,
-		"--set", strings.Join(append(values, "image=example.com/kds:test", fmt.Sprint("ports.webhook=", r.webhookPort)), ","))
-	Expect(done.OK() + done.Stderr).NotTo(MatchRegexp("(?i)warn"))
 }
 
 type container struct {

@@ -80,6 +80,18 @@ var _ = Describe("a Kubernetes zone and a Universal zone under one global", Orde
 		Eventually(kube.field("data", "dataplanes", "{.items[*].metadata.name}")).Should(Equal("api-1"))
 	})
 
+	It("keeps a Pod with a broken annotation as it was, but only while it is ready", func() {
+		kube.apply(podOf("data", "api-3", "api")).OK()
+		third := kube.runPod("data", "api-3").setReady("True")
+		Eventually(answerOf(toAPI)).Should(Equal("api-3"))
+		kube.kubectl("annotate", "pod/api-3", "-n", "data", "kds/outbounds=nonsense").OK()
+		Eventually(kube.field("data", "events", "{.items[*].message}")).Should(ContainSubstring(`kds/outbounds: "nonsense": must be LOCAL_PORT=`))
+		Eventually(answerOf(toAPI)).Should(Equal("api-3"))
+		third.setReady("False")
+		Eventually(east.Names(api.DataplaneType)).Should(ConsistOf("web", "api-1"))
+		kube.kubectl("delete", "pod/api-3", "-n", "data", "--force").OK()
+	})
+
 	It("shows a policy of the global read-only, and a pin in its conditions", func() {
 		global.Apply(`{type: MeshHTTPRoute, mesh: mesh, name: down, spec: ` + stamping("{kind: MeshService, labels: {kuma.io/display-name: db}}", "global") + `}`)
 		name := kube.field(system, "meshhttproutes", "{.items[*].metadata.name}")

@@ -111,18 +111,21 @@ func (m *mirror) follow() {
 }
 
 func (m *mirror) showAll(ctx context.Context) error {
+	var calls round
 	for at := range m.due {
 		switch err := m.show(ctx, at); {
 		// The cache was behind, and its event is to come. Or the namespace is being deleted.
 		case err == nil, apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
 			m.Logger.Warn("the cluster does not take the copy of a resource, so only kdsctl shows it", "type", at.typ, "name", at.Name, "error", err)
+		case calls.goesOn(err):
+			continue
 		default:
 			return err
 		}
 		delete(m.due, at)
 	}
-	return nil
+	return calls.failure
 }
 
 func (m *mirror) show(ctx context.Context, at spot) error {

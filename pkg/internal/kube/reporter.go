@@ -44,7 +44,7 @@ func (r *reporter) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		links, proxies := r.Role.Changed()
 		stored, began := r.Store.Snapshot().Next(), time.Now()
-		isBusy, err := r.round(ctx)
+		isBusy, err := r.reportAll(ctx)
 		pace, again := calmPace, (<-chan time.Time)(nil)
 		if err != nil {
 			r.fail(ctx, "write conditions", err)
@@ -71,8 +71,8 @@ func (r *reporter) run(ctx context.Context) {
 	}
 }
 
-// round takes the verdicts before the states, so that no state is of a version before its verdict's.
-func (r *reporter) round(ctx context.Context) (isBusy bool, err error) {
+// reportAll takes the verdicts before the states, so that no state is of a version before its verdict's.
+func (r *reporter) reportAll(ctx context.Context) (isBusy bool, err error) {
 	judged, state := r.verdicts.all(), r.Store.Snapshot()
 	matrix, err := r.Role.Tracker().Matrix(ctx, watermark.MatrixQuery{Limit: math.MaxInt, Types: r.kinds.customTypes(), Takes: func(stored *api.Resource) bool {
 		return judged[slotOf(stored.Key)].key == stored.Key || r.isReportedCopy(stored)
@@ -80,25 +80,26 @@ func (r *reporter) round(ctx context.Context) (isBusy bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	var failures []error
+	var calls round
 	for s, v := range judged {
-		if v.refusal != "" {
-			failures = append(failures, r.reportOwn(ctx, s, v, rest.MatrixRow{}))
+		if v.refusal != "" && !calls.goesOn(r.reportOwn(ctx, s, v, rest.MatrixRow{})) {
+			return false, calls.failure
 		}
 	}
 	for _, row := range matrix.Rows {
 		isBusy = isBusy || row.State == rest.Pending
+		var err error
 		switch v, stored := judged[slotOf(row.Key)], state.Get(row.Key); {
 		case v.key == row.Key && row.Revision <= v.revision: // or else an abort has replaced it, and a verdict follows
-			failures = append(failures, r.reportOwn(ctx, slotOf(row.Key), v, row))
+			err = r.reportOwn(ctx, slotOf(row.Key), v, row)
 		case stored != nil && r.isReportedCopy(stored) && row.Revision <= state.Cursor().Revision:
-			failures = append(failures, r.reportCopy(ctx, stored, row))
+			err = r.reportCopy(ctx, stored, row)
 		}
-		if err := errors.Join(failures...); err != nil {
-			return isBusy, err // the others would fail too
+		if !calls.goesOn(err) {
+			break
 		}
 	}
-	return isBusy, errors.Join(failures...)
+	return isBusy, calls.failure
 }
 
 // isReportedCopy leaves out the services and ingresses of other zones, which change all the time.

@@ -87,6 +87,20 @@ func lookUp(ctx context.Context, from client.Reader, key client.ObjectKey, into 
 	return err == nil, client.IgnoreNotFound(err)
 }
 
+// round is one call for each of many objects.
+type round struct {
+	failure error
+}
+
+// goesOn is true after the refusal of one object, which must not hold up the others, and false once the API server is out of reach.
+func (r *round) goesOn(err error) bool {
+	if err != nil {
+		r.failure = err
+	}
+	_, isAnswer := errors.AsType[*apierrors.StatusError](err)
+	return err == nil || isAnswer && !apierrors.IsTooManyRequests(err)
+}
+
 // backlog is what a loop has yet to look at. It is safe for concurrent use.
 type backlog[T comparable] struct {
 	// ready has a value after an add.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/history"
@@ -57,6 +59,9 @@ func (in *intake) write(ctx context.Context, slots map[slot]bool) error {
 			return err
 		}
 	}
+	if err := in.apply(ctx, rollout.Request{}, in.withdrawals(all)); err != nil {
+		return err
+	}
 	for _, c := range all {
 		if err := in.conclude(ctx, c); err != nil {
 			return err
@@ -79,6 +84,17 @@ func (in *intake) plan(ctx context.Context, s slot) (c *change, err error) {
 		c.outgoing = held.Key
 	}
 	return c, err
+}
+
+// withdrawals delete the proxies that cannot be written, and whose last accepted version would send callers to a Pod that is not ready or has gone.
+func (in *intake) withdrawals(changes []*change) (deletions []*change) {
+	for _, c := range changes {
+		pod, isPod := c.source.(*corev1.Pod)
+		if held := in.state.Get(in.held[c.slot]); isPod && len(c.faults) > 0 && held != nil && (!isReady(pod) || !isOfPod(held, string(pod.UID))) {
+			deletions = append(deletions, &change{slot: c.slot, outgoing: held.Key})
+		}
+	}
+	return deletions
 }
 
 func (in *intake) applyOrRetry(ctx context.Context, plan string, changes []*change) error {

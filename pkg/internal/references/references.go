@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
 	"github.com/kds-mesh/kds/store"
@@ -37,6 +38,10 @@ func NewChecker(s store.Store) *Checker {
 func (c *Checker) Unresolved(key api.Key, here api.Origin) []api.Unresolved {
 	d := c.store.Snapshot().Types().Get(key.Type)
 	if d.Inert != "" || !d.IsPolicy() && !slices.Contains(otherReferrers(), key.Type) {
+		return nil
+	}
+	// Endpoints change the most, and need not wait for the index.
+	if stored := c.store.Snapshot().Get(key); stored != nil && key.Type == api.DataplaneType && len(stored.Spec.(*meshpb.Dataplane).GetNetworking().GetOutbound()) == 0 {
 		return nil
 	}
 	c.mu.Lock()
