@@ -94,7 +94,7 @@ var _ = Describe("kdsctl demo", func() {
 		// The wrapper notes the process id of each Envoy.
 		scratch, pids := GinkgoT().TempDir(), testbed.File("pids", "")
 		envoy := filepath.Join(GinkgoT().TempDir(), "envoy")
-		Expect(os.WriteFile(envoy, []byte("#!/bin/sh\necho $$ >>'"+pids+"'\nexec '"+bed.EnvoyPath+"' \"$@\"\n"), 0o700)).To(Succeed())
+		Expect(os.WriteFile(envoy, []byte("#!/bin/sh\n[ $1 = --version ] || echo $$ >>'"+pids+"'\nexec '"+bed.EnvoyPath+"' \"$@\"\n"), 0o700)).To(Succeed())
 		demo := bed.Start("kdsctl", []string{"TMPDIR=" + scratch, "KDS_ENVOY=" + envoy}, "demo")
 		Expect(demo.Wait()).To(BeZero())
 		for _, zone := range []string{"east", "west"} {

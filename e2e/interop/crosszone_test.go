@@ -39,6 +39,7 @@ var _ = DescribeTableSubtree("traffic between a Kuma zone and a kds zone", Order
 		Eventually(theirs.Names(api.MeshMultiZoneServiceType)).Should(HaveLen(2))
 		Eventually(theirs.Names(api.SecretType)).Should(ContainElements("dataplane-token-signing-key-default-1", "default.ca-builtin-key-ca"))
 		theirs.awaitZoneTokenKey()
+		Eventually(ours.Names(api.MeshType)).Should(ContainElement("default"))
 
 		var started []*kumaDP
 		// Kuma's proxies are run by kuma-dp, and ours are plain Envoys.

@@ -136,7 +136,9 @@ var _ = It("a kds zone takes the place of a Kuma zone, and gives it back", func(
 	ours.Args = append(ours.Args, "--global", plaintext(global.ControlPlane))
 	ours.Restart()
 	awaitState(ours, "east", rest.Held)
-	Expect(ours.Kdsctl("zone", "adopt", "--yes").OK()).To(ContainSubstring("mesh/other: would be overwritten"))
+	// Kuma sends each type apart.
+	Eventually(func() string { return ours.Kdsctl("zone", "adopt").OK() }).Should(ContainSubstring("mesh/other: would be overwritten"))
+	ours.Kdsctl("zone", "adopt", "--yes").OK()
 	awaitState(ours, "east", rest.Synced)
 	Expect(sent()).To(Equal(before))
 

@@ -38,7 +38,8 @@ type Credentials struct {
 	Token string
 	// TokenFile holds a token, which Envoy reads at its start.
 	TokenFile string
-	// RenewedFile holds what TokenResponse returns. Envoy reads it again after each RenewedCheck.
+	// RenewedFile holds what TokenResponse returns. Envoy reads it again after each RenewedCheck. If that
+	// is zero it watches the file, which costs an inotify instance, of which a user often has only 128.
 	RenewedFile  string
 	RenewedCheck time.Duration
 }
@@ -65,10 +66,11 @@ func (c Credentials) secret() *tlsv3.Secret {
 func (c Credentials) filters() ([]*hcmv3.HttpFilter, error) {
 	secret := &tlsv3.SdsSecretConfig{Name: tokenSecret}
 	if c.RenewedFile != "" {
-		// A watch would cost an inotify instance, of which a user often has only 128.
-		secret.SdsConfig = &corev3.ConfigSource{ConfigSourceSpecifier: &corev3.ConfigSource_PathConfigSource{
-			PathConfigSource: &corev3.PathConfigSource{Path: c.RenewedFile, PollInterval: durationpb.New(c.RenewedCheck)},
-		}}
+		file := &corev3.PathConfigSource{Path: c.RenewedFile}
+		if c.RenewedCheck > 0 {
+			file.PollInterval = durationpb.New(c.RenewedCheck)
+		}
+		secret.SdsConfig = &corev3.ConfigSource{ConfigSourceSpecifier: &corev3.ConfigSource_PathConfigSource{PathConfigSource: file}}
 	}
 	generic, err := pack(&genericv3.Generic{Credential: secret, HeaderValuePrefix: "Bearer "})
 	if err != nil {

@@ -38,6 +38,15 @@ func FindEnvoy(path string) (string, error) {
 	return found, nil
 }
 
+// pollsFiles reports whether an Envoy is 1.40 or later. An earlier one refuses a bootstrap that asks it to.
+func pollsFiles(program string) bool {
+	output, _ := exec.Command(program, "--version").Output() // its start will say what is wrong with it
+	_, version, _ := strings.Cut(string(output), "/")
+	var major, minor int
+	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
+	return err == nil && (major > 1 || minor >= 40)
+}
+
 type envoyProcess struct {
 	command *exec.Cmd
 	exited  <-chan struct{}
@@ -46,6 +55,9 @@ type envoyProcess struct {
 }
 
 func (s *sidecar) startEnvoy() (*envoyProcess, error) {
+	if s.Credentials != nil && !pollsFiles(s.Envoy) {
+		s.Credentials.RenewedCheck = 0
+	}
 	described, err := s.Bootstrap(s.Proxy)
 	if err != nil {
 		return nil, err
