@@ -60,10 +60,10 @@ func (p *process) explain(err error) error {
 
 // cpuOf returns what some processes together spend while work runs.
 func cpuOf(work func() error, processes ...*process) (spent time.Duration, err error) {
-	add := func(sign time.Duration) {
+	add := func(sign int64) {
 		for _, p := range processes {
 			cpu, cpuErr := p.cpu()
-			spent, err = spent+sign*cpu, errors.Join(err, cpuErr)
+			spent, err = spent+time.Duration(sign)*cpu, errors.Join(err, cpuErr)
 		}
 	}
 	add(-1)

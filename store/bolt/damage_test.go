@@ -65,7 +65,7 @@ var _ = Describe("a damaged data file", func() {
 		Expect(os.WriteFile(path, file, 0o600)).To(Succeed())
 		s, err := bolt.Open(dir, types)
 		if err == nil {
-			Expect(contentOf(s) == content).To(BeTrue(), where)
+			Expect(contentOf(s)).To(Equal(content), where)
 			Expect(s.Close()).To(Succeed())
 			return false
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -86,8 +87,11 @@ func (d dump) lacks(reference envoy.Reference, wanted *envoy.Resource) bool {
 func normalized(payload *anypb.Any) *anypb.Any {
 	payload = redacted(payload)
 	envoyproto.Visit(payload, func(m proto.Message) bool {
-		if source, ok := m.(*corev3.ConfigSource); ok {
-			source.Reset()
+		switch m := m.(type) {
+		case *corev3.ConfigSource:
+			m.Reset()
+		case *luav3.Lua:
+			m.SharedVmId = "" // Envoy before 1.40 drops it, which costs only memory
 		}
 		return true
 	})

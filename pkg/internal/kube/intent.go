@@ -74,7 +74,9 @@ func (c *Cluster) podIntent(ctx context.Context, from client.Reader, s slot, nam
 	}
 	if hasJoined := held != nil && held.Labels[api.PodLabel] == string(pod.UID); !hasJoined {
 		if err := c.mayJoin(pod, namespace); err != nil {
-			return intent{source: pod, faults: []string{err.Error()}}, nil
+			refused := intent{source: pod}
+			refused.faultf("%v", err)
+			return refused, nil
 		}
 	}
 	services, err := servicesIn(ctx, from, place.Namespace)

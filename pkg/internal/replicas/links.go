@@ -119,7 +119,7 @@ func (l *Links) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (l *Links) compose() *[]mux.Status {
-	statuses := l.Server.Zones()
+	statuses := l.Zones()
 	for i := range statuses {
 		s := &statuses[i]
 		s.Deliveries, s.Tallies = s.Deliveries[max(len(s.Deliveries)-postedBatches, 0):], s.Tallies[max(len(s.Tallies)-postedBatches, 0):]
