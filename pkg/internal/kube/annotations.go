@@ -77,7 +77,10 @@ func (c *Cluster) settingsOf(pod *corev1.Pod) (podSettings, error) {
 		}
 		taken[outbound.GetPort()] = true
 	}
-	return s, errors.Join(faults...)
+	if len(faults) > 0 {
+		return podSettings{}, errors.Join(faults...)
+	}
+	return s, nil
 }
 
 // otherPorts are those that are in use apart from inbounds and outbounds.
