@@ -3,6 +3,8 @@ package api
 import (
 	"reflect"
 	"slices"
+
+	"github.com/kds-mesh/kds/internal/servicetag"
 )
 
 // ConfiguresInbounds reports whether a policy has entries under from or rules.
@@ -25,5 +27,8 @@ func IsProducer(r *Resource) bool {
 
 // Produces reports whether a policy's reference names a service or route of its own zone and namespace.
 func (r *Resource) Produces(to TargetRef) bool {
+	if tag, isTag := servicetag.Parse(to.Name); isTag && tag.Namespace != r.Namespace() {
+		return false
+	}
 	return (to.Kind == KindMeshService || to.Kind == KindMeshHTTPRoute) && to.Name != "" && (to.Namespace == "" || to.Namespace == r.Namespace())
 }

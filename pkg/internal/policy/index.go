@@ -13,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/servicetag"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
@@ -262,8 +263,8 @@ func policyTopics(r *api.Resource) []Topic {
 			return everywhere
 		}
 		topics = append(topics, named(policiesTo, r.Mesh, name))
-		if old, ok := parseOldName(name); ok {
-			topics = append(topics, named(policiesTo, r.Mesh, old.name))
+		if tag, ok := servicetag.Parse(name); ok {
+			topics = append(topics, named(policiesTo, r.Mesh, tag.Name))
 		}
 	}
 	return topics

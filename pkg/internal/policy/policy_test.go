@@ -3,6 +3,7 @@ package policy_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -88,6 +89,25 @@ var _ = Describe("Index", func() {
 		Entry("a port by its name", timeout("t", "", mesh, "kind: MeshService, labels: {team: a}, sectionName: api", 1), byRef),
 		Entry("not another port", timeout("t", "", mesh, "kind: MeshService, labels: {team: a}, sectionName: admin", 1)),
 		Entry("inbounds by from", "{type: MeshTimeout, name: t, spec: {from: [{targetRef: {kind: Mesh}, default: {http: {requestTimeout: 1s}}}]}}", inbound),
+	)
+
+	DescribeTable("keeps a producer to the services of its zone and namespace", func(labels, name string, applies ...int) {
+		var affected []int
+		for i, listener := range build(
+			`{type: MeshService, name: api.bank, labels: {kuma.io/display-name: api, k8s.kuma.io/namespace: bank}, spec: {ports: [{port: 80, appProtocol: http}]}}`,
+			strings.Replace(web, "name: backend,", "labels: {k8s.kuma.io/namespace: bank},", 1),
+			timeout("t", "kuma.io/policy-role: producer, "+labels, mesh, "kind: MeshService, name: "+name, 1),
+		).Listeners {
+			if listener.HTTP.Routes[0].Timeout == time.Second {
+				affected = append(affected, i)
+			}
+		}
+		Expect(affected).To(ConsistOf(applies))
+	},
+		Entry("by the tag of its own service", "k8s.kuma.io/namespace: bank", "api_bank_svc_80", byRef),
+		Entry("not by that of another namespace", "k8s.kuma.io/namespace: shop", "api_bank_svc_80"),
+		Entry("not by that of another zone", fromGlobal+", k8s.kuma.io/namespace: bank, kuma.io/zone: west", "api_bank_svc_80"),
+		Entry("not by a tag from outside Kubernetes", "k8s.kuma.io/namespace: shop", "backend"),
 	)
 
 	DescribeTable("lets the stronger policy win, whatever the names",

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/servicetag"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
@@ -110,37 +110,23 @@ func (b *builder) serviceAt(to plain.Destination) (service, bool) {
 }
 
 // isMeantBy reports whether a "to" reference in a policy covers the service.
+// A producer reaches all callers, so a tag must not take it beyond the services of its own zone and namespace.
 func (s service) isMeantBy(ref api.TargetRef, policy *api.Resource) bool {
+	tag, isTag := servicetag.Parse(ref.Name)
+	isProducer := policy.Labels[api.PolicyRoleLabel] == api.RoleProducer
 	switch {
 	case ref.Kind == api.KindMesh:
 		return true
 	case s.resource == nil:
-		return ref.Kind == api.KindMeshService && ref.Name == s.name()
+		return ref.Kind == api.KindMeshService && ref.Name == s.name() && (!isProducer || tag.Namespace == policy.Namespace())
 	case !s.is(api.Type(ref.Kind)):
 		return false
+	case isTag && ref.SectionName == "":
+		return s.name() == tag.Name && s.resource.Namespace() == tag.Namespace && (tag.Port == 0 || tag.Port == s.port.Port) &&
+			(!isProducer || tag.Namespace == policy.Namespace() && s.resource.Zone() == policy.Zone())
+	default:
+		return isServiceNamedBy(ref, policy, s.resource) && (ref.SectionName == "" || ref.SectionName == s.port.SectionName())
 	}
-	if old, ok := parseOldName(ref.Name); ok && ref.SectionName == "" {
-		return s.name() == old.name && s.resource.Namespace() == old.namespace && (old.port == 0 || old.port == s.port.Port)
-	}
-	return isServiceNamedBy(ref, policy, s.resource) && (ref.SectionName == "" || ref.SectionName == s.port.SectionName())
-}
-
-// oldName is Kuma's service tag for a Kubernetes Service: <name>_<namespace>_svc[_<port>].
-type oldName struct {
-	name, namespace string
-	port            uint32
-}
-
-func parseOldName(text string) (oldName, bool) {
-	parts := strings.Split(text, "_")
-	if len(parts) < 3 || len(parts) > 4 || parts[2] != "svc" {
-		return oldName{}, false
-	}
-	if len(parts) == 3 {
-		return oldName{name: parts[0], namespace: parts[1]}, true
-	}
-	port, err := strconv.ParseUint(parts[3], 10, 16)
-	return oldName{parts[0], parts[1], uint32(port)}, err == nil
 }
 
 // tagged takes the protocol from the zone's own inbounds, and only without any from those of other zones.

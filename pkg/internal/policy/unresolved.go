@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/servicetag"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 )
@@ -126,8 +127,8 @@ func (a *audit) checkDestination(ref api.TargetRef) error {
 		return nil
 	}
 	name := cmp.Or(ref.Name, ref.Labels[api.DisplayNameLabel])
-	if old, ok := parseOldName(name); ok {
-		name = old.name
+	if tag, ok := servicetag.Parse(name); ok {
+		name = tag.Name
 	}
 	for _, r := range a.filed[named(servicesCalled, a.owner.Mesh, name)] {
 		if slices.ContainsFunc(portsOf(r), func(port api.ServicePort) bool { return onPort(r, port).isMeantBy(ref, a.owner) }) {
