@@ -5,6 +5,7 @@ package kubernetes_test
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -98,6 +99,39 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		Expect(stampOf(ports["west"])()).To(Equal("new"))
 	})
 
+	It("keeps one object of an aborted change aborted when another is taken back, and stages a deletion as its object said", func() {
+		const staged = "annotations: {kds/rollout: careful}"
+		idle := func(timeout string) string {
+			return custom("MeshTimeout", system+"/idle", `{to: [{targetRef: {kind: Mesh}, default: {idleTimeout: `+timeout+`}}]}`, staged)
+		}
+		kube.apply(idle("7s")).OK()
+		Eventually(kube.condition(system, "meshtimeout/idle", "Live")).Should(HavePrefix("False Held"))
+		global.Kdsctl("rollout", "promote").OK()
+		kube.awaitLive(system, "meshtimeout/idle")
+
+		// Objects are one change only if they are close in time. Those that a start finds always are.
+		whileDown := func(documents ...string) {
+			global.Kill()
+			kube.feed("---\n"+strings.Join(documents, "\n---\n"), "apply", "-f", "-", "--as=system:serviceaccount:"+system+":kds", "--as-group=system:masters").OK()
+			global.Restart()
+		}
+		whileDown(idle("8s"), route("harmful", staged))
+		Eventually(stampOf(ports["east"])).Should(Equal("harmful"))
+		global.Kdsctl("rollout", "abort").OK()
+		Eventually(kube.condition(system, "meshtimeout/idle", "Live")).Should(HavePrefix("False Aborted"))
+		whileDown(idle("7s"))
+		kube.awaitLive(system, "meshtimeout/idle")
+		Expect(global.Kdsctl("get", "meshhttproutes", "-o", "yaml").OK()).NotTo(ContainSubstring("harmful"))
+		Eventually(stampOf(ports["east"])).Should(Equal("new"))
+
+		kube.kubectl("delete", "meshhttproute/stamp", "-n", system).OK()
+		Eventually(stampOf(ports["east"])).Should(BeEmpty())
+		Eventually(func() string { return global.Kdsctl("rollout", "status").Stdout }).Should(MatchRegexp(`others +waiting`))
+		Expect(stampOf(ports["west"])()).To(Equal("new"))
+		global.Kdsctl("rollout", "promote").OK()
+		Eventually(stampOf(ports["west"])).Should(BeEmpty())
+	})
+
 	It("goes on through another replica when the leader is lost", func() {
 		other := bed.Global(store, "--kubernetes", "--kubeconfig", kube.account, "--webhook-addr", testbed.Loopback(bed.Port()))
 		global.Kill()
@@ -110,7 +144,7 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		Expect(global.Log()+other.Log()).NotTo(ContainSubstring("forbidden"), "the chart's RBAC is enough")
 	})
 
-	It("deletes nothing when it is pointed at another cluster", func() {
+	It("deletes nothing when it is pointed at another cluster, or when its namespace is deleted", func() {
 		empty := startCluster().install("mode=global")
 		global.Kill()
 		moved := empty.start("", store)
@@ -118,5 +152,12 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		Expect(moved.Names(api.MeshHTTPRouteType)()).To(ConsistOf("stamp"))
 		Expect(moved.Names(api.MeshType)()).To(ConsistOf("default", "shop"))
 		moved.Kdsctl("delete", "meshhttproute", "stamp."+system).OK()
+
+		empty.apply(route("kept")).OK()
+		Eventually(moved.Names(api.MeshHTTPRouteType)).Should(ConsistOf("stamp"))
+		empty.kubectl("delete", "namespace", system, "--wait=false").OK()
+		empty.kubectl("delete", "meshhttproute/stamp", "-n", system, "--as=system:kube-controller-manager", "--as-group=system:masters").OK()
+		Eventually(moved.Log).Should(ContainSubstring(system + " is being deleted"))
+		Expect(moved.Names(api.MeshHTTPRouteType)()).To(ConsistOf("stamp"))
 	})
 })

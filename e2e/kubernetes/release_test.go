@@ -152,12 +152,16 @@ func serviceOf(namespace, app string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {selector: {app: %[2]s}, ports: [{port: 80, targetPort: http, appProtocol: http}]}}`, namespace, app)
 }
 
-// runDeployment runs one Pod of a Deployment of the chart's.
+// podOfDeployment is what the ReplicaSet of a Deployment of the chart's would ask for.
+func (r *release) podOfDeployment(name string) string {
+	template := func(path string) string { return r.field(system, "deployment/"+name, "{.spec.template."+path+"}")() }
+	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s, labels: %s, annotations: {%s}}, spec: %s}`,
+		system, name, template("metadata.labels"), ownPorts(), template("spec"))
+}
+
 func (r *release) runDeployment(name string) *pod {
 	GinkgoHelper()
-	template := func(path string) string { return r.field(system, "deployment/"+name, "{.spec.template."+path+"}")() }
-	r.apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s, labels: %s, annotations: {%s}}, spec: %s}`,
-		system, name, template("metadata.labels"), ownPorts(), template("spec"))).OK()
+	r.apply(r.podOfDeployment(name)).OK()
 	return r.runPod(system, name).setReady("True")
 }
 

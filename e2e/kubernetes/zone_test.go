@@ -4,6 +4,7 @@ package kubernetes_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -201,5 +202,11 @@ var _ = Describe("a Kubernetes zone and a Universal zone under one global", Orde
 		Eventually(stampOf(toAPI)).WithTimeout(time.Minute).Should(BeEmpty())
 		Expect(answerOf(toAPI)()).To(Equal("api-1"))
 		Expect(east.Log()).NotTo(ContainSubstring("forbidden"), "the chart's RBAC is enough")
+	})
+
+	It("gets no ingress without the webhook, which Helm installs last", func() {
+		kube.kubectl("delete", "mutatingwebhookconfiguration/kds").OK()
+		early := strings.Replace(kube.podOfDeployment("kds-ingress"), "name: kds-ingress", "name: early", 1)
+		Eventually(kube.feed).WithArguments("---\n"+early, "create", "--dry-run=server", "-f", "-").Should(testbed.Exit(1, "trailing whitespace"))
 	})
 })

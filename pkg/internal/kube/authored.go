@@ -122,7 +122,30 @@ func (c *Cluster) giveRole(read *intent, d *api.Descriptor, claimed string) {
 		read.warnf("metadata.labels.%s: has no effect: the role follows from the namespace and the spec, and is %s", api.PolicyRoleLabel, role)
 	}
 	read.resource.Labels[api.PolicyRoleLabel] = role
+	if field := fileWrittenBy(read.resource.Spec.(api.Policy)); field != "" && role == api.RoleProducer {
+		read.faultf("%s: must be /dev/stdout or /dev/stderr: a producer's policy would write this file on the machines of all its callers", field)
+	}
 	read.validate(c.types)
+}
+
+// fileWrittenBy returns the first field under "to" that names a file, or "".
+func fileWrittenBy(policy api.Policy) string {
+	isFile := func(path string) bool { return path != "/dev/stdout" && path != "/dev/stderr" }
+	switch policy := policy.(type) {
+	case *api.MeshAccessLog:
+		for i, to := range policy.To {
+			if j := slices.IndexFunc(to.Default.Backends, func(sink api.LogSink) bool { return sink.File != nil && isFile(sink.File.Path) }); j >= 0 {
+				return fmt.Sprintf("spec.to[%d].default.backends[%d].file.path", i, j)
+			}
+		}
+	case *api.MeshHealthCheck:
+		for i, to := range policy.To {
+			if path := to.Default.EventLogPath; path != nil && isFile(*path) {
+				return fmt.Sprintf("spec.to[%d].default.eventLogPath", i)
+			}
+		}
+	}
+	return ""
 }
 
 // roleOf says whose proxies a policy may configure: all, the callers of its namespace's services, or its namespace's own.

@@ -109,7 +109,8 @@ func (c *Cluster) addProxy(pod *corev1.Pod, namespace *corev1.Namespace) (warnin
 
 // complete keeps the image and the resources of a container that the Pod has brought.
 func (c *Cluster) complete(container *corev1.Container, pod *corev1.Pod, settings podSettings) {
-	container.Image = cmp.Or(container.Image, c.Kubernetes.ProxyImage)
+	// With a space the chart keeps Pods from being made without this webhook.
+	container.Image = cmp.Or(strings.TrimSpace(container.Image), c.Kubernetes.ProxyImage)
 	container.Command = []string{"kdsctl", "proxy", "pod", "$(POD_NAME).$(POD_NAMESPACE)"}
 	container.Args = []string{
 		"--type=" + pod.Labels[proxyLabel], "--mesh=" + meshOf(pod), "--xds-server=" + c.Kubernetes.ProxyXDSAddress, "--proxy-token-file=" + tokenFolder + "/token",

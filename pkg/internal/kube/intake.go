@@ -3,12 +3,10 @@ package kube
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/store"
@@ -19,9 +17,7 @@ const (
 	lull, longestChange = 200 * time.Millisecond, 5 * time.Second
 	// refusalPatience is how soon a refusal is looked at again when nothing that it is known to depend on has changed.
 	refusalPatience = 30 * time.Second
-	// clusterRecord has the UID of the system namespace, by which another cluster is told from an emptied one.
-	clusterRecord = "kubernetes/cluster"
-	queuedEvents  = 1000
+	queuedEvents    = 1000
 )
 
 // intake makes the store hold what the cluster says. One goroutine runs it.
@@ -121,35 +117,7 @@ func (in *intake) begin(ctx context.Context) error {
 	if in.isZone() {
 		in.dueNeighbours[neighbourhood{namespace: corev1.NamespaceAll}] = true
 	}
-	return in.checkCluster(ctx)
-}
-
-// checkCluster keeps a cluster that is not the last one from deleting what it lacks.
-func (in *intake) checkCluster(ctx context.Context) error {
-	namespace := &corev1.Namespace{}
-	asking, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if err := in.client.Get(asking, client.ObjectKey{Name: in.Kubernetes.SystemNamespace}, namespace); err != nil {
-		return err
-	}
-	if known := string(in.state.Record(clusterRecord)); known != "" && known != string(namespace.UID) {
-		var lacking []api.Key
-		for s, key := range in.held {
-			if wanted, err := in.intentOf(ctx, in.cache, s, in.state.Get(key)); err != nil {
-				return err
-			} else if wanted.source == nil {
-				lacking = append(lacking, key)
-			}
-		}
-		if err := in.release(ctx, "it is of another cluster", lacking...); err != nil {
-			return err
-		}
-	}
-	_, err := in.Store.Update(ctx, func(tx store.Tx) error {
-		tx.SetRecord(clusterRecord, []byte(namespace.UID))
-		return nil
-	})
-	return err
+	return in.checkCluster(ctx, in.cache)
 }
 
 func (in *intake) extendChange() {
@@ -209,17 +177,9 @@ func (in *intake) step(ctx context.Context) error {
 		delete(in.dueNeighbours, n)
 	}
 	if len(in.dueAuthored) > 0 && !time.Now().Before(in.writeAt) {
-		// An edit that mends one resource of an aborted change is a new attempt at all of it, as with kdsctl apply.
-		maps.Copy(in.dueAuthored, in.authoredRefusals())
 		if err := in.write(ctx, in.dueAuthored); err != nil {
 			return err
 		}
 	}
 	return in.write(ctx, in.dueDerived)
-}
-
-func (in *intake) authoredRefusals() map[slot]bool {
-	authored := maps.Clone(in.refusals)
-	maps.DeleteFunc(authored, func(_ slot, isAuthored bool) bool { return !isAuthored })
-	return authored
 }

@@ -98,6 +98,12 @@ var _ = Describe("the Dataplane of a Pod", func() {
 		Expect(r.Labels).To(And(HaveKeyWithValue(api.NamespaceLabel, "shop"), Not(HaveKey(api.PresenceLabel)), Not(HaveKey("to-zone.kds/west"))))
 	})
 
+	It("says that it does not serve a Service of another mesh", func() {
+		foreign := serviceTo("a", intstr.FromInt32(80))
+		foreign.Labels = map[string]string{api.MeshLabel: "bank"}
+		Expect(zoneEast().readPod(pod, &corev1.Namespace{}, []*corev1.Service{foreign}).warnings).To(ConsistOf(ContainSubstring("Service a, which is in mesh bank")))
+	})
+
 	It("keeps the proxy's port when another Service comes, and serves one that names the port or its number", func() {
 		byNumber, byName, other := serviceTo("a", intstr.FromInt32(80)), serviceTo("b", intstr.FromString("http")), serviceTo("c", intstr.FromInt32(10080))
 		_, alone := read(other)
@@ -153,8 +159,23 @@ var _ = DescribeTable("the role of a policy", func(namespace, spec, role string)
 	Entry(nil, "kuma-system", `{"to":[{"targetRef":{"kind":"Mesh"},...}]}`, api.RoleSystem),
 	Entry(nil, "shop", `{"to":[{"targetRef":{"kind":"Mesh"},...}]}`, api.RoleConsumer),
 	Entry(nil, "shop", `{"to":[{"targetRef":{"kind":"MeshService","name":"api"},...}]}`, api.RoleProducer),
+	Entry(nil, "shop", `{"to":[{"targetRef":{"kind":"MeshService","name":"api_shop_svc_80"},...}]}`, api.RoleProducer),
+	Entry(nil, "shop", `{"to":[{"targetRef":{"kind":"MeshService","name":"api_bank_svc_80"},...}]}`, api.RoleConsumer),
 	Entry(nil, "shop", `{"rules":[{...}]}`, api.RoleWorkloadOwner),
 	Entry(nil, "shop", `{"to":[{"targetRef":{"kind":"Mesh"},...}],"from":[{"targetRef":{"kind":"Mesh"},...}]}`, ""),
+)
+
+var _ = DescribeTable("a file in a policy of a namespace", func(typ api.Type, target, settings string, faults ...OmegaMatcher) {
+	o := newObject(typ)
+	o.Name, o.Namespace, o.Spec = "logs", "shop", json.RawMessage(`{"to":[{"targetRef":{`+target+`},"default":{`+settings+`}}]}`)
+	Expect(zoneEast().readObject(api.NewTypes().Get(typ), o).faults).To(ConsistOf(faults))
+},
+	Entry("is for its own proxies to write", api.MeshAccessLogType, `"kind":"Mesh"`, `"backends":[{"type":"File","file":{"path":"/tmp/a"}}]`),
+	Entry("may be its callers' output", api.MeshAccessLogType, `"kind":"MeshService","name":"api"`, `"backends":[{"type":"File","file":{"path":"/dev/stdout"}}]`),
+	Entry("is no access log of its callers", api.MeshAccessLogType, `"kind":"MeshService","name":"api"`, `"backends":[{"type":"File","file":{"path":"/tmp/a"}}]`,
+		HavePrefix("spec.to[0].default.backends[0].file.path: must be")),
+	Entry("is no event log of its callers", api.MeshHealthCheckType, `"kind":"MeshService","name":"api"`, `"eventLogPath":"/tmp/a","tcp":{}`,
+		HavePrefix("spec.to[0].default.eventLogPath: must be")),
 )
 
 var _ = DescribeTable("Live, after generation 1 was live in revision 5", func(generation, revision int, state rest.State, wanted metav1.ConditionStatus, count int) {

@@ -59,7 +59,13 @@ func (c *Cluster) readPod(pod *corev1.Pod, namespace *corev1.Namespace, services
 	admin := &meshpb.Networking_Admin{Port: settings.adminPort}
 	switch {
 	case r.Type == api.DataplaneType:
-		services = slices.DeleteFunc(services, func(s *corev1.Service) bool { return isIgnored(s) || meshOf(s, namespace) != r.Mesh })
+		services = slices.DeleteFunc(slices.DeleteFunc(services, isIgnored), func(s *corev1.Service) bool {
+			mesh := meshOf(s, namespace)
+			if mesh != r.Mesh {
+				read.warnf("it is in mesh %s, so it gets no callers of the Service %s, which is in mesh %s", r.Mesh, s.Name, mesh)
+			}
+			return mesh != r.Mesh
+		})
 		r.Spec = &meshpb.Dataplane{Networking: &meshpb.Networking{Address: pod.Status.PodIP, Admin: admin, Inbound: inboundsOf(pod, settings, services), Outbound: settings.outbounds}}
 	case len(containerPorts(pod)) == 0:
 		read.faultf("spec.containers: an ingress or egress needs a port")

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/rollout"
@@ -38,6 +39,7 @@ func (c *change) annotation(key string) string {
 }
 
 func writeOptions(request rollout.Request) writes.Options {
+	request.IsIncidental = true
 	return writes.Options{FromCluster: true, Note: history.Note{Author: author}, Rollout: request}
 }
 
@@ -50,8 +52,9 @@ func (in *intake) write(ctx context.Context, slots map[slot]bool) error {
 		if err != nil {
 			return err
 		}
-		if all = append(all, c); c.resource != nil || c.outgoing != (api.Key{}) {
-			byPlan[c.annotation(rolloutAnnotation)] = append(byPlan[c.annotation(rolloutAnnotation)], c)
+		if all = append(all, c); len(c.faults) == 0 && (c.resource != nil || c.outgoing != (api.Key{})) {
+			plan := in.rolloutOf(c)
+			byPlan[plan] = append(byPlan[plan], c)
 		}
 	}
 	for _, plan := range slices.Sorted(maps.Keys(byPlan)) {
@@ -83,7 +86,44 @@ func (in *intake) plan(ctx context.Context, s slot) (c *change, err error) {
 	if held != nil && len(c.faults) == 0 && (c.resource == nil || c.resource.Key != held.Key) {
 		c.outgoing = held.Key
 	}
+	if err == nil && c.source == nil && held != nil && !isDerived(held) {
+		var doubt string
+		if doubt, err = in.doubtAbsence(ctx); doubt != "" {
+			c.faults = []string{doubt}
+		}
+	}
 	return c, err
+}
+
+// rolloutRecord keeps the annotation of an object for the time when that is gone.
+func rolloutRecord(s slot) string { return fmt.Sprintf("kubernetes/rollout/%s/%s", s.typ, s.name) }
+
+// rolloutOf gives a deletion the plan that its object named last, while there is such a plan.
+func (in *intake) rolloutOf(c *change) string {
+	if c.source != nil {
+		return c.annotation(rolloutAnnotation)
+	}
+	last := string(in.state.Record(rolloutRecord(c.slot)))
+	if last != rest.NoPlan && in.state.Get(api.Key{Type: api.RolloutPlanType, Name: last}) == nil {
+		return ""
+	}
+	return last
+}
+
+// setRecord removes the record if the value is empty.
+func (in *intake) setRecord(ctx context.Context, name, value string) error {
+	if string(in.Store.Snapshot().Record(name)) == value {
+		return nil
+	}
+	_, err := in.Store.Update(ctx, func(tx store.Tx) error {
+		if value == "" {
+			tx.SetRecord(name, nil)
+		} else {
+			tx.SetRecord(name, []byte(value))
+		}
+		return nil
+	})
+	return err
 }
 
 // withdrawals delete the proxies that cannot be written, and whose last accepted version would send callers to a Pod that is not ready or has gone.
@@ -118,13 +158,13 @@ func (in *intake) apply(ctx context.Context, request rollout.Request, changes []
 		if !isRefused {
 			return err
 		}
-		rest := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.takeBlame(refusal, err, len(changes) == 1) })
-		if len(rest) == len(changes) {
+		others := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.takeBlame(refusal, err, len(changes) == 1) })
+		if len(others) == len(changes) {
 			// It names none of them, but something that follows from one.
 			half := len(changes) / 2
 			return errors.Join(in.apply(ctx, request, changes[:half]), in.apply(ctx, request, changes[half:]))
 		}
-		changes = rest
+		changes = others
 	}
 	return nil
 }
@@ -191,10 +231,13 @@ func (in *intake) conclude(ctx context.Context, c *change) error {
 	case len(c.faults) == 0:
 	case c.source != nil:
 		in.refusals[c.slot] = isCustom || in.types.Get(c.typ).Sensitive
+		return nil
 	default:
-		return in.release(ctx, "its deletion was refused: "+c.faults[0], c.outgoing)
+		if err := in.release(ctx, "its deletion was refused: "+c.faults[0], c.outgoing); err != nil {
+			return err
+		}
 	}
-	return nil
+	return in.setRecord(ctx, rolloutRecord(c.slot), c.annotation(rolloutAnnotation))
 }
 
 // release hands resources that stay without their objects to the REST API, so that they can still be edited and deleted.

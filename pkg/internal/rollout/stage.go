@@ -37,6 +37,8 @@ type Request struct {
 	Plan string
 	// Retry takes content that was aborted.
 	Retry bool
+	// IsIncidental is for a request whose resources nobody has chosen to send together. Mending one does not retry the others.
+	IsIncidental bool
 }
 
 // Stage belongs at the end of each transaction that a user makes on the global.
@@ -47,7 +49,7 @@ func Stage(tx *history.Recorder, request Request, note history.Note, mayWrite fu
 	if len(edits) == 0 {
 		return "", checkPlanExists(tx, request.Plan)
 	}
-	if err := cmp.Or(checkPlanExists(tx, request.Plan), checkAborted(tx, edits, request.Retry)); err != nil {
+	if err := cmp.Or(checkPlanExists(tx, request.Plan), checkAborted(tx, edits, request)); err != nil {
 		return "", err
 	}
 	overlapped := overlappedBy(tx, edits)
@@ -91,7 +93,7 @@ func checkPlanExists(state store.Reader, name string) error {
 
 // checkAborted refuses a request that has, of the resources of an aborted change, only the aborted content.
 // One that mends any of them is a new attempt.
-func checkAborted(tx *history.Recorder, edits []history.Edit, retry bool) error {
+func checkAborted(tx *history.Recorder, edits []history.Edit, request Request) error {
 	repeated, mended := map[api.Key]api.Revision{}, map[api.Revision]bool{}
 	for _, key := range tx.Asked() {
 		switch was := decode[aborted](tx.Record(abortedName(key))); {
@@ -104,7 +106,7 @@ func checkAborted(tx *history.Recorder, edits []history.Edit, retry bool) error 
 	}
 	for _, edit := range edits {
 		revision, isRepeated := repeated[edit.Key]
-		if isRepeated && !mended[revision] && !retry {
+		if isRepeated && (!mended[revision] || request.IsIncidental) && !request.Retry {
 			return &RefusalError{Resource: edit.Key, AbortedIn: revision, reason: fmt.Sprintf("this change was aborted in rollout %d, and stays so; mend it, or pass --retry", revision)}
 		}
 		if isRepeated {

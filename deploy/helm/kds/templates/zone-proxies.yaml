@@ -31,9 +31,10 @@ spec:
       # The sleep and the proxy's drain time.
       terminationGracePeriodSeconds: 35
       containers:
-        # The zone's webhook adds the command, the probes, the token and the zone's CA.
+        # The zone's webhook adds the command, the probes, the token and the zone's CA. Helm installs it after this
+        # Deployment. Until it trims the space, which a template may have and a Pod may not, no Pod is made.
         - name: kds-proxy
-          image: {{ include "kds.image" $ }}
+          image: "{{ include "kds.image" $ | trimAll "\"" }} "
           ports:
             - {name: mesh, containerPort: {{ $proxy.port }}}
           # Callers in other zones, and load balancers, take a moment to leave.
