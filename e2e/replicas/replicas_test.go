@@ -147,6 +147,9 @@ var _ = Describe("three globals and a zone of two replicas", Ordered, func() {
 		_, err := staleGlobal.Client.Apply(context.Background(), testbed.Parse(stamp("refused")), client.ApplyOptions{})
 		Expect(client.HasStatus(err, http.StatusServiceUnavailable)).To(BeTrue())
 		Expect(err).To(MatchError(ContainSubstring("nothing was written: the database is unavailable")))
+		Expect(staleGlobal.Metric("kds_store_write_failures_total")).To(BeNumerically(">", 0))
+		Expect(staleGlobal.Kdsctl("backup", "-")).To(testbed.Exit(2, "no backup was taken"))
+		Expect(staleGlobal.Kdsctl("backup", "-", "--stale")).To(testbed.Exit(0, "saved revision"))
 
 		// Only the stale replicas are left to turn to.
 		for _, r := range globals.without(staleGlobal) {

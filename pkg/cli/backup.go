@@ -15,7 +15,8 @@ import (
 )
 
 func (c *ctl) backupCommand() *cobra.Command {
-	return &cobra.Command{
+	var options client.BackupOptions
+	command := &cobra.Command{
 		Use: "backup FILE", Short: "Save all of a running global's or zone's store, with its keys, to a new file or to - for stdout", Args: cobra.ExactArgs(1),
 		RunE: c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 			path := args[0]
@@ -25,7 +26,7 @@ func (c *ctl) backupCommand() *cobra.Command {
 			if _, err := os.Lstat(path); err == nil && path != "-" {
 				return fmt.Errorf("%s exists, and a backup overwrites nothing; name a new file", path)
 			}
-			file, err := server.Backup(ctx)
+			file, err := server.Backup(ctx, options)
 			if err != nil {
 				return err
 			}
@@ -45,4 +46,6 @@ func (c *ctl) backupCommand() *cobra.Command {
 			return nil
 		}),
 	}
+	command.Flags().BoolVar(&options.Stale, "stale", false, "save what a replica holds even while it is out of touch with its database")
+	return command
 }

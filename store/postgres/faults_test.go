@@ -69,6 +69,7 @@ var _ = Describe("under faults, a replica", func() {
 		Expect(put(ctx, s, "b", "1")).To(Succeed())
 		Expect(conformance.Feed(s, 0)).To(Equal([]string{"b@1"}))
 		Expect(s.Seat()).To(Equal(seat))
+		Expect(s.FailedCommits()).To(BeEquivalentTo(1))
 	})
 
 	It("does not go back with a restored database, even after that has caught up", func(ctx context.Context) {

@@ -140,6 +140,9 @@ func (s *Store) Update(ctx context.Context, change func(store.Tx) error) (api.Re
 	})
 }
 
+// FailedCommits counts those that the database has refused, or could not be asked for.
+func (s *Store) FailedCommits() uint64 { return s.replica.FailedCommits() }
+
 type conditionKey struct{}
 
 // OnlyIf returns a context with which an Update first runs check within its transaction, and fails if that does.

@@ -46,6 +46,16 @@ var _ = Describe("A keyring", func() {
 		keyring = open(s)
 	})
 
+	It("makes a revision of a revocation, so that its loss is noticed, and none of a new token", func(ctx SpecContext) {
+		token := issue(keyring, time.Hour)
+		Expect(s.Snapshot().Cursor().Revision).To(BeZero())
+		Expect(keyring.Revoke(ctx, token.ID)).To(Succeed())
+		issue(keyring, time.Hour)
+		Expect(s.Snapshot().Cursor().Revision).To(BeEquivalentTo(1))
+		Expect(keyring.Rotate(ctx, true)).To(HaveField("Revoked", 1))
+		Expect(s.Snapshot().Cursor().Revision).To(BeEquivalentTo(2))
+	})
+
 	It("ends the streams of a revoked token and no others, and remembers through a restart", func(ctx SpecContext) {
 		revoked, kept := issue(keyring, time.Hour), issue(keyring, time.Hour)
 		ended, alive := stream(ctx, revoked), stream(ctx, kept)

@@ -145,11 +145,16 @@ func (k *Keyring) change(ctx context.Context, edit func(*ledger) error) error {
 		if err := edit(&next); err != nil {
 			return err
 		}
+		isRevocation := slices.ContainsFunc(stored.Keys, func(key signingKey) bool { return !next.hasKey(key.ID) }) ||
+			slices.ContainsFunc(next.Tokens, func(t rest.Token) bool { return t.Revoked && !stored.revoked[t.ID] })
 		next.Tokens = slices.DeleteFunc(next.Tokens, func(t rest.Token) bool { return t.Revoked && t.Role == rest.RoleProxy })
 		if next.record, err = json.Marshal(next); err != nil {
 			return err
 		}
 		tx.SetRecord(recordName, next.record)
+		if isRevocation {
+			tx.Advance() // replicas notice that a database has lost a revision, but not a record
+		}
 		next = next.indexed()
 		k.mu.Lock()
 		defer k.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/store/backup"
 )
@@ -14,6 +15,11 @@ func (s *server) addBackupRoute() {
 }
 
 func (s *server) serveBackup(w http.ResponseWriter, r *http.Request) {
+	if w.Header().Get(rest.StaleHeader) != "" && r.URL.Query().Get("stale") != "true" {
+		writeError(w, failure(http.StatusServiceUnavailable,
+			"no backup was taken: this replica is out of touch with its database; ask another, or save what it holds with --stale (stale=true)"))
+		return
+	}
 	file, summary, err := backup.Take(s.Store)
 	if err != nil {
 		writeError(w, failure(http.StatusServiceUnavailable, "no backup was taken: %v", err))

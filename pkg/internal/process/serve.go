@@ -32,7 +32,7 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range append(tasks, p.Replicas.AfterCommits(p.Keyring.Refresh), p.Replicas.HandingOver(p.InstanceID, p.APIListener.Addr())) {
+	for _, task := range append(tasks, p.Replicas.AfterCommits(p.Keyring.Refresh), p.Replicas.HandingOver(p.InstanceID, p.APIListener.Addr(), p.AdvertiseHost)) {
 		group.Go(func() error { return task(ctx) })
 	}
 	server := &http.Server{

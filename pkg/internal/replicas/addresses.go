@@ -3,7 +3,6 @@ package replicas
 import (
 	"cmp"
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
 )
@@ -13,18 +12,18 @@ const addressTopic = "address"
 // Advertise tells the other replicas where this one takes zones or proxies. Host, if set, replaces the listener's.
 func (g *Group) Advertise(listener net.Addr, host string) {
 	if g != nil {
-		own := g.reachable(listener)
-		g.store.Post(addressTopic, []byte(net.JoinHostPort(cmp.Or(host, own.Addr().String()), strconv.Itoa(int(own.Port())))))
+		g.store.Post(addressTopic, []byte(g.reachable(listener, host)))
 	}
 }
 
-// reachable stands the address that reaches the database in for a listener's that is all of them.
-func (g *Group) reachable(listener net.Addr) netip.AddrPort {
+// reachable takes host, or else the listener's address, or if that is all of them the one that reaches the database.
+func (g *Group) reachable(listener net.Addr, host string) string {
 	own := listener.(*net.TCPAddr).AddrPort()
-	if own.Addr().Unmap().IsUnspecified() {
-		return netip.AddrPortFrom(g.store.LocalAddress(), own.Port())
+	address := own.Addr().Unmap()
+	if address.IsUnspecified() {
+		address = g.store.LocalAddress()
 	}
-	return netip.AddrPortFrom(own.Addr().Unmap(), own.Port())
+	return net.JoinHostPort(cmp.Or(host, address.String()), strconv.Itoa(int(own.Port())))
 }
 
 // Advertised returns the HOST:PORT of each other replica, once.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -25,17 +24,17 @@ var errHandedOver = errors.New("this replica is out of touch with its database w
 // whereabouts is how to ask a replica whether it has the database, without the database.
 type whereabouts struct {
 	Instance string
-	API      netip.AddrPort
+	API      string
 }
 
 // HandingOver returns a task that ends the streams of zones and proxies while this replica is cut off
 // from the database and another is not. If all are, the streams stay, since no other has more to give.
-func (g *Group) HandingOver(instance string, api net.Addr) Task {
+func (g *Group) HandingOver(instance string, api net.Addr, host string) Task {
 	return func(ctx context.Context) error {
 		if g == nil {
 			return nil
 		}
-		encoded, err := encode(whereabouts{instance, g.reachable(api)})
+		encoded, err := encode(whereabouts{instance, g.reachable(api, host)})
 		if err != nil {
 			return err
 		}
@@ -65,7 +64,7 @@ func (g *Group) HandingOver(instance string, api net.Addr) Task {
 func (w whereabouts) hasDatabase(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeInterval)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+w.API.String()+"/", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+w.API+"/", nil)
 	if err != nil {
 		return false
 	}

@@ -16,7 +16,8 @@ import (
 const lineagePatience = 5 * time.Second
 
 // ErrRewound means that a log no longer holds what a replica has served.
-var ErrRewound = errors.New("it has gone back to an older state or been replaced, as after a restore; restart this replica to serve what it holds now")
+var ErrRewound = errors.New("it has gone back to an older state or been replaced, as after a restore; " +
+	"save what this replica holds with `kdsctl backup --stale`. A restart serves the older state, and Kuma zones then delete what that lacks")
 
 // Log is a backend that several processes write to. It is called from one goroutine at a time.
 type Log interface {
@@ -47,6 +48,7 @@ type Replica struct {
 	committed broadcast.Signal
 	wake      chan struct{}
 	stopped   chan struct{}
+	failures  atomic.Uint64
 
 	mu     sync.Mutex
 	queue  []*request
@@ -96,6 +98,9 @@ func (r *Replica) Status() store.Store { return r.status }
 
 // Committed returns a channel that is closed at the next commit of any replica, even one of records alone.
 func (r *Replica) Committed() <-chan struct{} { return r.committed.Next() }
+
+// FailedCommits counts those that the log has refused or left in doubt.
+func (r *Replica) FailedCommits() uint64 { return r.failures.Load() }
 
 // InLineage implements store.Store. A replica that is behind the cursor catches up first.
 func (r *Replica) InLineage(cursor store.Cursor) bool {
@@ -224,7 +229,9 @@ func (r *Replica) write(group []*request) error {
 		writes.Head, result = newest.head, newest
 		return writes
 	})
-	if err = errors.Join(behind, err); err == nil && result != nil {
+	if err = errors.Join(behind, err); err != nil {
+		r.failures.Add(1)
+	} else if result != nil {
 		r.needsEpoch = false
 		r.publish(result)
 	}
