@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -69,16 +70,24 @@ func (c *crowd) measureChurn(ctx context.Context) error {
 	began, movesBefore := time.Now(), c.load.moves.Load()
 	var resident [3]bytesize
 	group, running := errgroup.WithContext(ctx)
+	third := c.churn / time.Duration(len(resident))
+	var edited atomic.Bool
 	for i := range churners {
-		group.Go(func() error { return c.keepMoving(running, i, began.Add(c.churn)) })
+		group.Go(func() error {
+			return c.keepMoving(running, i, func() bool { return edited.Load() && time.Since(began) > c.churn })
+		})
 	}
 	group.Go(func() (err error) {
+		defer edited.Store(true)
 		// One edit in each third, once the zone has used up what it had saved for a burst.
-		third := c.churn / time.Duration(len(resident))
 		for i := 0; i < len(resident) && err == nil; i++ {
-			from := began.Add(third * time.Duration(i))
-			err = errors.Join(pause(running, time.Until(from.Add(third/4))), c.timePolicy(running, &busy), pause(running, time.Until(from.Add(third))))
-			if err == nil {
+			err = errors.Join(pause(running, time.Until(began.Add(third*time.Duration(i)+third/4))), c.timePolicy(running, &busy))
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		for i := 0; i < len(resident) && err == nil; i++ {
+			if err = pause(running, time.Until(began.Add(third*time.Duration(i+1)))); err == nil {
 				resident[i], err = c.kds.resident()
 			}
 		}
@@ -86,7 +95,7 @@ func (c *crowd) measureChurn(ctx context.Context) error {
 	})
 	cpu, err := cpuOf(group.Wait, c.kds.process)
 	lasted := time.Since(began).Seconds()
-	rate := float64(c.load.moves.Load()-movesBefore) / c.churn.Seconds()
+	rate := float64(c.load.moves.Load()-movesBefore) / lasted
 	if err := errors.Join(err, c.checkLastMove(ctx)); err != nil {
 		return err
 	}
@@ -98,10 +107,10 @@ func (c *crowd) measureChurn(ctx context.Context) error {
 }
 
 // keepMoving makes up for a write that was late.
-func (c *crowd) keepMoving(ctx context.Context, churner int, until time.Time) error {
+func (c *crowd) keepMoving(ctx context.Context, churner int, isOver func() bool) error {
 	const gap = time.Second * movesPerWrite * churners / movesPerSecond
 	service := churner * c.services / churners
-	for next := time.Now().Add(gap * time.Duration(churner) / churners); time.Now().Before(until); next = next.Add(gap) {
+	for next := time.Now().Add(gap * time.Duration(churner) / churners); !isOver(); next = next.Add(gap) {
 		moved := make([]*api.Resource, min(movesPerWrite, c.services))
 		for i := range moved {
 			service = (service + 1) % c.services
