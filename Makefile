@@ -7,7 +7,7 @@ WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 # The build tags of the suites of make test-all.
 TAGS := browser,deploy,postgres,kubernetes
 
-.PHONY: build demo test-bin test test-all bench interop generate check-generated lint clean
+.PHONY: build demo test-bin test test-all fuzz bench interop generate check-generated lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -28,6 +28,11 @@ test: test-bin
 test-all: test-bin
 	$(GO_TEST) -tags $(TAGS) -p 3 ./e2e/kubernetes ./e2e/replicas ./e2e/dashboard ./e2e/deploy ./store/postgres
 	$(GO_TEST) -tags $(TAGS) ./e2e/backup -ginkgo.focus PostgreSQL
+
+# By default Go spends up to a minute on shrinking each new input.
+FUZZ_TIME := 1m
+fuzz:
+	for package in ./api ./api/manifest ./pkg/internal/auth; do go test $$package -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) -fuzzminimizetime 20x || exit; done
 
 bench: build
 	go build -tags untracked -o bin/untracked/ ./cmd/...
