@@ -14,7 +14,7 @@ const module = "github.com/kds-mesh/kds/"
 // layers lists the folders from the top. A package may import its own layer and those below.
 func layers() [][]string {
 	return [][]string{
-		{"e2e"}, {"cmd"}, {"pkg/cli"}, {"pkg/global", "pkg/zone", "pkg/kubernetes"}, {"pkg/internal"},
+		{"e2e"}, {"cmd", "examples"}, {"pkg/cli"}, {"pkg/global", "pkg/zone", "pkg/kubernetes"}, {"pkg/internal"},
 		{"mux"}, {"reconcile"}, {"store"}, {"features"}, {"api"}, {"internal"},
 	}
 }
