@@ -42,12 +42,41 @@ type storedHistory struct {
 	Workload workload  `json:"workload"`
 }
 
+// editions reads either form. Those of Versions have no names.
+func (h storedHistory) editions() []edition {
+	all := slices.Clip(h.Good)
+	for t, versions := range h.Versions {
+		for version := range slices.Chunk([]byte(versions), envoy.VersionLength) {
+			all = append(all, edition{envoy.Reference{Type: xdsType(t)}, string(version)})
+		}
+	}
+	return all
+}
+
 type archived struct {
 	history
 	// envoy is the version that gave the verdicts.
 	envoy string
 	// workload is whose history it is.
 	workload workload
+}
+
+// record is nil for an entry without a config.
+func (e archived) record() []byte {
+	if e.good == nil {
+		return nil
+	}
+	stored := storedHistory{Setbacks: e.setbacks, Envoy: e.envoy, Workload: e.workload}
+	for _, resources := range e.good {
+		versions := make([]string, 0, len(resources))
+		for _, resource := range resources {
+			versions = append(versions, resource.Version)
+		}
+		slices.Sort(versions)
+		stored.Versions = append(stored.Versions, strings.Join(versions, ""))
+	}
+	record, _ := json.Marshal(stored) //nolint:errchkjson // strings and numbers always encode
+	return record
 }
 
 // archive keeps each proxy's history across its restarts and the zone's. It is safe for concurrent use.
@@ -104,12 +133,7 @@ func load(state store.Reader, key api.Key, encoder *envoy.Encoder, decoded map[s
 		return archived{}, err
 	}
 	good := envoy.NewConfig()
-	for t, versions := range stored.Versions {
-		for version := range slices.Chunk([]byte(versions), envoy.VersionLength) {
-			stored.Good = append(stored.Good, edition{envoy.Reference{Type: xdsType(t)}, string(version)})
-		}
-	}
-	for _, e := range stored.Good {
+	for _, e := range stored.editions() {
 		if decoded[e.Version] == nil {
 			if e.Type < 0 || e.Type >= typeCount {
 				return archived{}, errors.New("it holds a type that this release does not serve")
@@ -225,20 +249,12 @@ func (a *archive) flush(ctx context.Context) error {
 func (a *archive) replace(key api.Key, entry archived, records map[string][]byte) {
 	old := a.written[key]
 	delete(a.written, key)
-	if records[historyRecord(key)] = nil; entry.good != nil {
-		stored := storedHistory{Setbacks: entry.setbacks, Envoy: entry.envoy, Workload: entry.workload}
-		for _, resources := range entry.good {
-			versions := make([]string, 0, len(resources))
-			for _, resource := range resources {
-				versions = append(versions, resource.Version)
-				if a.uses[resource.Version]++; a.uses[resource.Version] == 1 {
-					records[resourceRecordPrefix+resource.Version] = resource.Payload.GetValue()
-				}
+	if records[historyRecord(key)] = entry.record(); entry.good != nil {
+		for _, resource := range entry.good.All() {
+			if a.uses[resource.Version]++; a.uses[resource.Version] == 1 {
+				records[resourceRecordPrefix+resource.Version] = resource.Payload.GetValue()
 			}
-			slices.Sort(versions)
-			stored.Versions = append(stored.Versions, strings.Join(versions, ""))
 		}
-		records[historyRecord(key)], _ = json.Marshal(stored) //nolint:errchkjson // strings and numbers always encode
 		a.written[key] = entry.good
 	}
 	if old == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -93,19 +92,14 @@ func (a *sharedArchive) run(ctx context.Context) {
 
 func (a *sharedArchive) save(tx store.Tx) error {
 	for key, entry := range a.unsaved {
-		var record []byte
-		if entry.good != nil {
-			stored := storedHistory{Setbacks: entry.setbacks, Envoy: entry.envoy, Workload: entry.workload}
-			for ref, resource := range entry.good.All() {
-				stored.Good = append(stored.Good, edition{ref, resource.Version})
-				if name := resourceRecordPrefix + resource.Version; tx.Record(name) == nil {
-					tx.SetRecord(name, resource.Payload.GetValue())
-				}
-			}
-			slices.SortFunc(stored.Good, func(a, b edition) int { return a.Compare(b.Reference) })
-			record, _ = json.Marshal(stored) //nolint:errchkjson // strings and numbers always encode
+		if tx.SetRecord(historyRecord(key), entry.record()); entry.good == nil {
+			continue
 		}
-		tx.SetRecord(historyRecord(key), record)
+		for _, resource := range entry.good.All() {
+			if name := resourceRecordPrefix + resource.Version; tx.Record(name) == nil {
+				tx.SetRecord(name, resource.Payload.GetValue())
+			}
+		}
 	}
 	clear(a.unsaved)
 	return nil
@@ -124,7 +118,7 @@ func (a *sharedArchive) sweep(tx store.Tx, before map[string]bool) map[string]bo
 		if json.Unmarshal(record, &stored) != nil || state.Get(api.Key{Type: api.Type(typ), Mesh: mesh, Name: proxy}) == nil {
 			unused[name] = true
 		}
-		for _, e := range stored.Good {
+		for _, e := range stored.editions() {
 			delete(unused, resourceRecordPrefix+e.Version)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/memory"
 )
@@ -34,4 +35,16 @@ var _ = It("sweeps from a shared archive what has been unused for two sweeps", f
 		Expect(maps.Collect(tx.Records("", ""))).To(And(HaveLen(2), HaveKey(historyRecord(web)), HaveKey(resourceRecordPrefix+"used")))
 		return nil
 	})).Error().NotTo(HaveOccurred())
+})
+
+var _ = It("keeps in a shared archive what a zone without replicas has stored, as after a restore into PostgreSQL", func(ctx context.Context) {
+	z := newSite(1, 3)
+	w := z.wires[0]
+	Expect(z.server.archive.(*archive).flush(ctx)).To(Succeed())
+	shared := newSharedArchive(z.store, envoy.NewEncoder(), w.log)
+	Expect(z.store.Status().Update(ctx, func(tx store.Tx) error {
+		shared.sweep(tx, shared.sweep(tx, nil))
+		return nil
+	})).Error().NotTo(HaveOccurred())
+	Expect(differ(w.target, shared.get(w.key, "").good)).To(BeFalse())
 })
