@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -19,14 +18,6 @@ func page(name string) string {
 	return string(text)
 }
 
-func submatches(pattern, text string) []string {
-	var found []string
-	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		found = append(found, match[1])
-	}
-	return found
-}
-
 var _ = Describe("the manual", func() {
 	It("has a getting-started page whose commands work and print what it shows", func() {
 		Expect(bed.RunGuide("getting-started.md")).To(MatchRegexp(`default +web +east +(synced|pending)`))
@@ -39,7 +30,7 @@ var _ = Describe("the manual", func() {
 		for program, process := range map[string]*testbed.ControlPlane{"kds-global": global, "kds-zone": east.ControlPlane} {
 			metrics, err := testbed.Fetch(process.URL + "/metrics")
 			Expect(err).NotTo(HaveOccurred())
-			names := append(submatches(`(?m)^ +(--[a-z-]+)`, bed.Run("", program, "run", "--help").OK()), submatches(`# TYPE (kds_\w+)`, metrics)...)
+			names := append(testbed.Submatches(`(?m)^ +(--[a-z-]+)`, bed.Run("", program, "run", "--help").OK()), testbed.Submatches(`# TYPE (kds_\w+)`, metrics)...)
 			Expect(names).To(ContainElements("--data-dir", "kds_store_revision"))
 			for _, name := range names {
 				Expect(reference).To(MatchRegexp("`"+name+"[`{]"), "%s of %s", name, program)
@@ -53,7 +44,7 @@ var _ = Describe("the manual", func() {
 		for _, path := range append(pages, filepath.Join(bed.Root, "README.md")) {
 			text, err := os.ReadFile(path)
 			Expect(err).NotTo(HaveOccurred())
-			for _, target := range submatches(`\]\(([^):#]+)[#)]`, string(text)) {
+			for _, target := range testbed.Submatches(`\]\(([^):#]+)[#)]`, string(text)) {
 				Expect(filepath.Join(filepath.Dir(path), target)).To(BeAnExistingFile(), path)
 			}
 		}

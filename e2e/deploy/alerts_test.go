@@ -125,16 +125,16 @@ var _ = Describe("Prometheus, with the shipped files", Ordered, func() {
 	// This follows the rejection, before which Envoy shows no update_rejected.
 	It("has every metric and label that the rules and the dashboard name, and runs each query", func() {
 		for _, r := range shippedRules() {
-			Eventually(server.unknownIn).WithArguments(r.Expr, submatches(`\$labels\.(\w+)`, r.Annotations["summary"])).Should(BeEmpty(), r.Expr)
+			Eventually(server.unknownIn).WithArguments(r.Expr, testbed.Submatches(`\$labels\.(\w+)`, r.Annotations["summary"])).Should(BeEmpty(), r.Expr)
 		}
 		for _, p := range shippedPanels() {
 			for _, target := range p.Targets {
 				expr := strings.ReplaceAll(target.Expr, "$__rate_interval", "1m")
-				Eventually(server.unknownIn).WithArguments(expr, submatches(`{{(\w+)}}`, target.LegendFormat)).Should(BeEmpty(), expr)
+				Eventually(server.unknownIn).WithArguments(expr, testbed.Submatches(`{{(\w+)}}`, target.LegendFormat)).Should(BeEmpty(), expr)
 				Eventually(server.query).WithArguments(expr).ShouldNot(BeEmpty(), expr)
 			}
 		}
-		Expect(submatches(`# TYPE (envoy_.+_update_rejected) `, web.Page("/stats/prometheus"))).To(ContainElements(
+		Expect(testbed.Submatches(`# TYPE (envoy_.+_update_rejected) `, web.Page("/stats/prometheus"))).To(ContainElements(
 			"envoy_cluster_manager_cds_update_rejected", "envoy_listener_manager_lds_update_rejected", "envoy_cluster_update_rejected",
 			"envoy_http_rds_update_rejected", "envoy_sds_update_rejected"))
 

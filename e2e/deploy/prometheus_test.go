@@ -67,12 +67,12 @@ func (p prometheus) firing() ([]string, error) {
 // namedIn returns the selectors of an expression, and the labels that it filters, groups or joins by.
 func namedIn(expr string) (selectors, labelNames []string) {
 	const grouping = `\b(?:by|without|on|ignoring) \(([^)]*)\)`
-	labelNames = submatches(`(\w+)(?:=|!=|=~|!~)"`, expr)
-	for _, list := range submatches(grouping, expr) {
+	labelNames = testbed.Submatches(`(\w+)(?:=|!=|=~|!~)"`, expr)
+	for _, list := range testbed.Submatches(grouping, expr) {
 		labelNames = append(labelNames, strings.Split(list, ", ")...)
 	}
 	expr = regexp.MustCompile(grouping).ReplaceAllString(expr, "(")
-	for _, word := range submatches(`(\b[a-zA-Z_][\w:]*(?:\{[^}]*\}|\(| \( )?|\{[^}]*\})`, expr) {
+	for _, word := range testbed.Submatches(`(\b[a-zA-Z_][\w:]*(?:\{[^}]*\}|\(| \( )?|\{[^}]*\})`, expr) {
 		if isCall := strings.HasSuffix(strings.TrimSpace(word), "("); !isCall && !slices.Contains([]string{"and", "or", "unless", "offset"}, word) {
 			selectors = append(selectors, word)
 		}

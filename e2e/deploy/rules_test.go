@@ -5,12 +5,13 @@ package deploy_test
 import (
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kds-mesh/kds/e2e/internal/testbed"
 )
 
 const manual = "https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#"
@@ -44,19 +45,12 @@ func shippedPanels() []panel {
 	return dashboard.Panels
 }
 
-func submatches(pattern, text string) (found []string) {
-	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		found = append(found, match[1])
-	}
-	return found
-}
-
 var _ = Describe("the rules", func() {
 	It("pass promtool, with a case in which each alert fires", func() {
 		promtool, folder := tool("promtool", "prometheus"), filepath.Join(bed.Root, "deploy/prometheus")
 		bed.Run("", promtool, "check", "rules", "--lint-fatal", filepath.Join(folder, "rules.yaml")).OK()
 		bed.Run("", promtool, "test", "rules", filepath.Join(folder, "rules_test.yaml")).OK()
-		tested := submatches(`alertname="(\w+)"`, shipped("deploy/prometheus/rules_test.yaml"))
+		tested := testbed.Submatches(`alertname="(\w+)"`, shipped("deploy/prometheus/rules_test.yaml"))
 		for _, r := range shippedRules() {
 			Expect(r.Alert).To(Or(BeEmpty(), BeElementOf(tested)))
 		}

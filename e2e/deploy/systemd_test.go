@@ -42,7 +42,7 @@ var _ = Describe("the systemd units", func() {
 			`{type: Dataplane, name: web, networking: {address: 127.0.0.1, inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: web}}]}}`, bed.Port(), bed.Port())))
 		commandOf := func(unit string) []string {
 			settings := filepath.Join(bed.Root, "deploy")
-			line := submatches(`(?m)^ExecStart=(.*)`, installed(unit))[0]
+			line := testbed.Submatches(`(?m)^ExecStart=(.*)`, installed(unit))[0]
 			return strings.Fields(strings.NewReplacer("/etc/kds/proxies", etc, "%i", "web", "/etc/kds", settings, "${CREDENTIALS_DIRECTORY}", settings).Replace(line))
 		}
 		// The testbed adds flags that put the ports on loopback and the data in a temporary folder.

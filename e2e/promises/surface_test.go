@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -39,26 +38,19 @@ func expectListed(name string, offered []string) {
 	Expect(missing(offered, listed)).To(BeEmpty(), "if these are meant to stay for good, run: go test ./e2e/promises -record")
 }
 
-func submatches(pattern, text string) (found []string) {
-	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		found = append(found, match[1])
-	}
-	return found
-}
-
 // commandLines lists a command, its flags and those below it. Variables and keys of settings files follow from the flags.
 func commandLines(program string, words ...string) []string {
 	GinkgoHelper()
 	help, command := bed.Run("", program, append(slices.Clone(words), "--help")...).OK(), strings.Join(append([]string{program}, words...), " ")
 	lines := []string{command}
 	own, _, _ := strings.Cut(help, "\nGlobal Flags:")
-	for _, flags := range submatches(`(?m)^ {2,6}((?:-\w, )?--[a-z-]+)`, own) {
+	for _, flags := range testbed.Submatches(`(?m)^ {2,6}((?:-\w, )?--[a-z-]+)`, own) {
 		for name := range strings.SplitSeq(flags, ", ") {
 			lines = append(lines, command+" "+name)
 		}
 	}
-	for _, section := range submatches(`(?s)Commands:\n(.*?)\n\n`, help) {
-		for _, word := range submatches(`(?m)^  ([a-z-]+) `, section) {
+	for _, section := range testbed.Submatches(`(?s)Commands:\n(.*?)\n\n`, help) {
+		for _, word := range testbed.Submatches(`(?m)^  ([a-z-]+) `, section) {
 			lines = append(lines, commandLines(program, append(slices.Clone(words), word)...)...)
 		}
 	}
@@ -107,7 +99,7 @@ var _ = Describe("programs keep working", func() {
 		for role, process := range map[string]*testbed.ControlPlane{"global": global, "zone": east} {
 			text, err := testbed.Fetch(process.URL + "/metrics")
 			Expect(err).NotTo(HaveOccurred())
-			for _, metric := range submatches(`# TYPE (kds_\w+ \w+)`, text) {
+			for _, metric := range testbed.Submatches(`# TYPE (kds_\w+ \w+)`, text) {
 				metrics = append(metrics, role+" "+metric)
 			}
 		}

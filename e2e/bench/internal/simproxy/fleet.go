@@ -7,23 +7,21 @@ package simproxy
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/kds-mesh/kds/e2e/bench/internal/simulation"
 )
 
 // Fleet is a set of proxies. One goroutine drives it.
 type Fleet struct {
+	simulation.Connections
 	proxies []*proxy
 	catalog catalog
 	goal    atomic.Pointer[goal]
 
-	// connected ends with the first failure of any stream.
-	connected context.Context //nolint:containedctx // the lifetime of the streams
-	fail      context.CancelCauseFunc
-	running   sync.WaitGroup
 	responses atomic.Int64
 }
 
@@ -62,39 +60,21 @@ func (f *Fleet) Await() (time.Time, error) {
 	select {
 	case at := <-g.met:
 		return at, nil
-	case <-f.connected.Done():
-		return time.Time{}, fmt.Errorf("with %d of %d resources to come: %w", g.missing.Load(), g.Count, context.Cause(f.connected))
+	case <-f.Context().Done():
+		return time.Time{}, fmt.Errorf("with %d of %d resources to come: %w", g.missing.Load(), g.Count, f.Err())
 	}
 }
 
 // Connect dials with all proxies at once.
 func (f *Fleet) Connect(ctx context.Context, address string) {
-	f.connected, f.fail = context.WithCancelCause(ctx)
+	f.Begin(ctx)
 	for _, p := range f.proxies {
-		f.running.Go(func() { f.fail(fmt.Errorf("%s: %w", p.name, p.run(f.connected, address))) })
-	}
-}
-
-// Err says why a stream has ended, if one has.
-func (f *Fleet) Err() error { return context.Cause(f.connected) }
-
-// Disconnect returns once every connection is closed.
-func (f *Fleet) Disconnect() {
-	if f.fail != nil {
-		f.fail(nil)
-		f.running.Wait()
+		f.Go(p.name, func() error { return p.run(f.Context(), address) })
 	}
 }
 
 // Stall makes the first proxy stop reading until resume is called.
-func (f *Fleet) Stall() (resume func()) {
-	gate := make(chan struct{})
-	f.proxies[0].stalled.Store(&gate)
-	return func() {
-		f.proxies[0].stalled.Store(nil)
-		close(gate)
-	}
-}
+func (f *Fleet) Stall() (resume func()) { return f.proxies[0].gate.Shut() }
 
 // TakeResponses counts the responses since the last call.
 func (f *Fleet) TakeResponses() int { return int(f.responses.Swap(0)) }

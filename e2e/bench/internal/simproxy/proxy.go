@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/e2e/bench/internal/rawgrpc"
+	"github.com/kds-mesh/kds/e2e/bench/internal/simulation"
 	"github.com/kds-mesh/kds/internal/envoyproto"
 )
 
@@ -25,7 +25,7 @@ type request = discoveryv3.DeltaDiscoveryRequest
 type proxy struct {
 	fleet      *Fleet
 	name       string
-	stalled    atomic.Pointer[chan struct{}]
+	gate       simulation.Gate
 	subscribed map[envoyproto.Reference]bool
 
 	mu   sync.Mutex
@@ -58,12 +58,7 @@ func (p *proxy) run(ctx context.Context, address string) error {
 func (p *proxy) follow(ctx context.Context, stream grpc.ClientStream) error {
 	requests := []*request{{TypeUrl: envoyproto.Cluster.URL(), Node: &corev3.Node{Id: NodeID(p.name)}}}
 	read := rawgrpc.Reader(func(response []byte) (err error) {
-		if gate := p.stalled.Load(); gate != nil {
-			select {
-			case <-*gate:
-			case <-ctx.Done():
-			}
-		}
+		p.gate.Pass(ctx)
 		requests, err = p.take(response)
 		return err
 	})

@@ -104,12 +104,7 @@ func (z *zone) acknowledge(down grpc.ClientStream) error {
 }
 
 func (z *zone) read(message []byte) (err error) {
-	if gate := z.stalled.Load(); gate != nil {
-		select {
-		case <-*gate:
-		case <-z.fleet.connected.Done():
-		}
-	}
+	z.gate.Pass(z.fleet.Context())
 	const typicalItem = 400
 	encoded := make([][]byte, 0, len(message)/typicalItem+1)
 	z.nonce, z.mark = "", nil

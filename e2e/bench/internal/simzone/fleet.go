@@ -10,23 +10,19 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/e2e/bench/internal/simulation"
 )
 
 // Fleet is a set of zones. One goroutine drives it.
 type Fleet struct {
+	simulation.Connections
 	zones   []*zone
 	catalog *catalog
 	goal    atomic.Pointer[goal]
-
-	// connected ends with the first failure of any link.
-	connected context.Context //nolint:containedctx // the lifetime of the links
-	fail      context.CancelCauseFunc
-	running   sync.WaitGroup
 
 	bytes, responses, items, listed atomic.Int64
 }
@@ -69,7 +65,7 @@ func New(owned [][]*api.Resource) (*Fleet, error) {
 func (f *Fleet) Expect(wanted Goal) {
 	g := &goal{Goal: wanted, met: make(chan time.Time, 1)}
 	for _, z := range f.zones {
-		if z.stalled.Load() == nil {
+		if z.gate.IsOpen() {
 			g.missing.Add(1)
 		}
 	}
@@ -82,47 +78,21 @@ func (f *Fleet) Await() (time.Time, error) {
 	select {
 	case at := <-g.met:
 		return at, nil
-	case <-f.connected.Done():
-		return time.Time{}, fmt.Errorf("with %d zones to go: %w", g.missing.Load(), context.Cause(f.connected))
+	case <-f.Context().Done():
+		return time.Time{}, fmt.Errorf("with %d zones to go: %w", g.missing.Load(), f.Err())
 	}
 }
 
 // Connect dials with all zones at once. They resume from what they hold.
 func (f *Fleet) Connect(ctx context.Context, address string) {
-	f.connected, f.fail = context.WithCancelCause(ctx)
+	f.Begin(ctx)
 	for _, z := range f.zones {
-		f.run(z, func() error { return z.connect(address) })
-	}
-}
-
-func (f *Fleet) run(z *zone, task func() error) {
-	f.running.Go(func() {
-		if err := task(); err != nil {
-			f.fail(fmt.Errorf("%s: %w", z.name, err))
-		}
-	})
-}
-
-// Err says why a link has ended, if one has.
-func (f *Fleet) Err() error { return context.Cause(f.connected) }
-
-// Disconnect returns once every connection is closed.
-func (f *Fleet) Disconnect() {
-	if f.fail != nil {
-		f.fail(nil)
-		f.running.Wait()
+		f.Go(z.name, func() error { return z.connect(address) })
 	}
 }
 
 // Stall makes one zone stop reading until resume is called.
-func (f *Fleet) Stall() (resume func()) {
-	gate := make(chan struct{})
-	f.zones[0].stalled.Store(&gate)
-	return func() {
-		f.zones[0].stalled.Store(nil)
-		close(gate)
-	}
-}
+func (f *Fleet) Stall() (resume func()) { return f.zones[0].gate.Shut() }
 
 // TakeTraffic returns the traffic since the last call.
 func (f *Fleet) TakeTraffic() Traffic {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/kds-mesh/kds/api/kdspb"
 	"github.com/kds-mesh/kds/e2e/bench/internal/rawgrpc"
+	"github.com/kds-mesh/kds/e2e/bench/internal/simulation"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/store"
@@ -43,8 +43,8 @@ type zone struct {
 	fleet *Fleet
 	name  string
 	// shared are the features that the global announced too.
-	shared  features.Features
-	stalled atomic.Pointer[chan struct{}]
+	shared features.Features
+	gate   simulation.Gate
 	holding
 	offer
 
@@ -83,7 +83,7 @@ func (z *zone) connect(address string) error {
 	z.hasReceived, z.hasSent = false, false
 	header := metadata.Pairs("client-id", z.name, "kds-version", "v3", "version", "simulated")
 	header.Set(features.MetadataKey, features.Supported().Names()...)
-	ctx := metadata.NewOutgoingContext(z.fleet.connected, header)
+	ctx := metadata.NewOutgoingContext(z.fleet.Context(), header)
 	return errors.Join(z.serve(ctx, conn), conn.Close())
 }
 
@@ -102,8 +102,8 @@ func (z *zone) serve(ctx context.Context, conn *grpc.ClientConn) error {
 	if err != nil {
 		return err
 	}
-	z.fleet.run(z, func() error { return z.answer(up) })
-	z.fleet.run(z, func() error { return z.receive(down) })
+	z.fleet.Go(z.name, func() error { return z.answer(up) })
+	z.fleet.Go(z.name, func() error { return z.receive(down) })
 	_, configsErr := globalService.StreamXDSConfigs(ctx)
 	_, statsErr := globalService.StreamStats(ctx)
 	_, clustersErr := globalService.StreamClusters(ctx)
