@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/kds-mesh/kds/api/kdspb"
+	"github.com/kds-mesh/kds/internal/loop"
 )
 
 type adminServerStream = grpc.BidiStreamingServer[kdspb.AdminResponse, kdspb.AdminRequest]
@@ -26,10 +27,7 @@ func (g *globalService) HealthCheck(ctx context.Context, _ *kdspb.HealthCheckReq
 		return nil, err
 	}
 	if current := g.server.session(zone); current != nil {
-		select {
-		case current.healthChecks <- struct{}{}:
-		default:
-		}
+		loop.Wake(current.healthChecks)
 	}
 	return &kdspb.HealthCheckResponse{Interval: durationpb.New(g.server.end.Limits.HealthCheckInterval)}, nil
 }

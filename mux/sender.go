@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -131,10 +132,7 @@ func (s *sender) take(in *incoming) error {
 		return err
 	}
 	if slices.ContainsFunc(s.lanes, func(l *lane) bool { return !l.retryAt.IsZero() }) {
-		select {
-		case s.retryPlanned <- struct{}{}:
-		default:
-		}
+		loop.Wake(s.retryPlanned)
 	}
 	return nil
 }

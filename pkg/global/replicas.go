@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/replicas"
 	"github.com/kds-mesh/kds/store"
@@ -28,10 +29,7 @@ func (g *global) mendInsights(ctx context.Context) error {
 		if _, err := g.Store.Status().Update(ctx, g.mendInsightsIn); err != nil && ctx.Err() == nil {
 			g.Logger.Error("cannot bring the zones' insights up to date", "error", err)
 		}
-		select {
-		case g.departures <- struct{}{}:
-		default:
-		}
+		loop.Wake(g.departures)
 		select {
 		case <-ctx.Done():
 		case <-changed:

@@ -3,7 +3,6 @@ package global
 import (
 	"context"
 	"fmt"
-	"log/slog"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
@@ -24,6 +23,5 @@ func (g *global) prepareRollouts(generator *reconcile.SnapshotGenerator) error {
 }
 
 func (g *global) auditRollback(ctx context.Context, staged, revision api.Revision) {
-	g.Audit.Record(ctx, auth.EventWrite, auth.Actor{Name: "rollout"},
-		slog.String("resource", fmt.Sprintf("rollout/%d", staged)), slog.String("outcome", string(rest.Abort)), slog.Uint64("revision", uint64(revision)))
+	g.Audit.RecordWrite(ctx, auth.Actor{Name: "rollout"}, fmt.Sprintf("rollout/%d", staged), string(rest.Abort), revision)
 }

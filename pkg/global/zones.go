@@ -2,7 +2,6 @@ package global
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/history"
@@ -57,10 +57,7 @@ func (g *global) noteDeparture(link string, status mux.Status) {
 	if err := g.recordSubscription(context.Background(), link, status); err != nil {
 		g.Logger.Error("cannot record that a zone has disconnected", "zone", status.Peer, "error", err)
 	}
-	select {
-	case g.departures <- struct{}{}:
-	default:
-	}
+	loop.Wake(g.departures)
 }
 
 func (g *global) recordSubscription(ctx context.Context, link string, status mux.Status) error {
@@ -181,7 +178,6 @@ func (g *global) expire(ctx context.Context, zone api.Key) bool {
 		return false
 	}
 	g.Logger.Warn("deleted a zone that stayed offline, and all that it sent", "zone", zone.Name, "resources", len(results)-1)
-	g.Audit.Record(ctx, auth.EventWrite, auth.Actor{Name: "--zone-expiry"},
-		slog.String("resource", zone.String()), slog.String("outcome", string(writes.Deleted)), slog.Uint64("revision", uint64(revision)))
+	g.Audit.RecordWrite(ctx, auth.Actor{Name: "--zone-expiry"}, zone.String(), string(writes.Deleted), revision)
 	return true
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/kds-mesh/kds/internal/loop"
 )
 
 // Peer is another replica.
@@ -88,12 +90,7 @@ func newBoard(s *Store) *board {
 	return &board{feed: &feed{store: s, space: boardSpace}, wake: make(chan struct{}, 1), wanted: map[string][]byte{}, posted: map[int64]map[string][]byte{}}
 }
 
-func (b *board) poke() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
-}
+func (b *board) poke() { loop.Wake(b.wake) }
 
 func (b *board) run(ctx context.Context) {
 	var retry <-chan time.Time

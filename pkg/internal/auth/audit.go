@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"gopkg.in/natefinch/lumberjack.v2"
+
+	"github.com/kds-mesh/kds/api"
 )
 
 // The events of the audit log.
@@ -50,6 +52,11 @@ func (a *Audit) Record(ctx context.Context, event string, who Actor, details ...
 	if err := a.handler.Handle(ctx, record); err != nil {
 		a.log.Error("cannot write the audit log", "error", err)
 	}
+}
+
+// RecordWrite adds a write that has made a revision.
+func (a *Audit) RecordWrite(ctx context.Context, who Actor, resource, outcome string, revision api.Revision) {
+	a.Record(ctx, EventWrite, who, slog.String("resource", resource), slog.String("outcome", outcome), slog.Uint64("revision", uint64(revision)))
 }
 
 // Close closes the file.

@@ -51,12 +51,5 @@ func (s *server) deleteAll(ctx context.Context, in *deleteAllInput) (*body[rest.
 	if err := s.record(ctx, http.MethodPost, revision, results, err); err != nil {
 		return nil, err
 	}
-	deleted := rest.Applied{Revision: revision, Rollout: s.rolloutOf(revision, results), Results: make([]rest.Result, len(results))}
-	for i, result := range results {
-		deleted.Results[i] = rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
-		for _, warning := range result.Warnings {
-			deleted.Results[i].Warnings = append(deleted.Results[i].Warnings, rest.Violation{Field: warning.Field, Reason: warning.Reason})
-		}
-	}
-	return &body[rest.Applied]{deleted}, nil
+	return s.answerWith(revision, results), nil
 }

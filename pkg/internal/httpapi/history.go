@@ -179,13 +179,5 @@ func (s *server) undo(ctx context.Context, in *undoInput) (*body[rest.Applied], 
 	if err := s.record(ctx, http.MethodPost, revision, results, err); err != nil {
 		return nil, err
 	}
-	applied := rest.Applied{Revision: revision, Results: []rest.Result{}, Rollout: s.rolloutOf(revision, results)}
-	for _, result := range results {
-		undone := rest.Result{Key: result.Key, Outcome: string(result.Outcome)}
-		for _, warning := range result.Warnings {
-			undone.Warnings = append(undone.Warnings, rest.Violation{Field: warning.Field, Reason: warning.Reason})
-		}
-		applied.Results = append(applied.Results, undone)
-	}
-	return &body[rest.Applied]{applied}, nil
+	return s.answerWith(revision, results), nil
 }

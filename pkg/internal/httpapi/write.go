@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -84,6 +83,15 @@ func (s *server) write(ctx context.Context, method string, body *manifest.Reader
 	return applied, nil
 }
 
+// answerWith is for a change that has no body of resources to warn about.
+func (s *server) answerWith(revision api.Revision, results []writes.Result) *body[rest.Applied] {
+	applied := rest.Applied{Revision: revision, Rollout: s.rolloutOf(revision, results), Results: make([]rest.Result, len(results))}
+	for i, result := range results {
+		applied.Results[i] = resultOf(result)
+	}
+	return &body[rest.Applied]{applied}
+}
+
 // withUnresolved adds to a write's warnings the references that lead nowhere, unless one is about them already.
 func (s *server) withUnresolved(key api.Key, warnings []rest.Violation) []rest.Violation {
 	// A global that has yet to hear of any proxy would warn of everything.
@@ -117,8 +125,7 @@ func (s *server) record(ctx context.Context, method string, revision api.Revisio
 	}
 	for _, result := range results {
 		if result.Outcome != store.Unchanged {
-			s.Audit.Record(ctx, auth.EventWrite, callerOf(ctx).actor,
-				slog.String("resource", result.Key.String()), slog.String("outcome", string(result.Outcome)), slog.Uint64("revision", uint64(revision)))
+			s.Audit.RecordWrite(ctx, callerOf(ctx).actor, result.Key.String(), string(result.Outcome), revision)
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 	"github.com/kds-mesh/kds/store"
 )
@@ -123,10 +124,7 @@ func (d *Driver) markDirty(mesh string) {
 	d.mu.Lock()
 	d.dirty[mesh] = true
 	d.mu.Unlock()
-	select {
-	case d.wake <- struct{}{}:
-	default:
-	}
+	loop.Wake(d.wake)
 }
 
 // Run follows the store until ctx ends.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -56,7 +57,7 @@ func isDerived(r *api.Resource) bool { return isOwned(r) && r.Labels[api.Managed
 
 func (in *intake) run(ctx context.Context) {
 	for err := in.begin(ctx); err != nil; err = in.begin(ctx) {
-		if in.fail(ctx, "compare the cluster with the store", err); !rested(ctx, retryDelay) {
+		if in.fail(ctx, "compare the cluster with the store", err); !loop.Rest(ctx, retryDelay) {
 			return
 		}
 	}
@@ -64,7 +65,7 @@ func (in *intake) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if err := in.step(ctx); err != nil {
 			in.fail(ctx, "store what the cluster says", err)
-			rested(ctx, retryDelay)
+			loop.Rest(ctx, retryDelay)
 			continue
 		}
 		in.refused.Set(float64(len(in.refusals)))

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -76,11 +77,11 @@ func (m *mirror) run(ctx context.Context) {
 		m.edited.moveTo(m.due)
 		if err := m.showAll(ctx); err != nil {
 			m.fail(ctx, "show a resource in the cluster", err)
-			rested(ctx, retryDelay)
+			loop.Rest(ctx, retryDelay)
 			continue
 		}
 		// The copies are for people, so a burst of changes may well be one write.
-		rested(ctx, 200*time.Millisecond)
+		loop.Rest(ctx, 200*time.Millisecond)
 		select {
 		case <-ctx.Done():
 		case <-m.state.Next():

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/watermark"
 )
 
@@ -35,7 +36,7 @@ func newReporter(v *view, from *verdicts) *reporter {
 func (r *reporter) subscribe(ctx context.Context) error {
 	var failures []error
 	for _, d := range r.kinds.custom {
-		failures = append(failures, watch(ctx, r.view, newObject(d.Type), func(_, _ *object) { rouse(r.edited) }))
+		failures = append(failures, watch(ctx, r.view, newObject(d.Type), func(_, _ *object) { loop.Wake(r.edited) }))
 	}
 	return errors.Join(failures...)
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/kube/crd"
 	"github.com/kds-mesh/kds/pkg/internal/rollout"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
@@ -104,7 +105,7 @@ func (c *Cluster) validateWrite(ctx context.Context, read intent) admission.Resp
 // rehearse asks again after a refusal, since what the object needs may have come just before it and not be stored yet.
 func (c *Cluster) rehearse(ctx context.Context, resources []*api.Resource, options writes.Options) (writes.Rehearsal, error) {
 	rehearsal, err := c.Writer.RehearseApply(ctx, resources, options)
-	if _, isRefused := errors.AsType[*writes.RefusedError](err); isRefused && rested(ctx, 3*lull) {
+	if _, isRefused := errors.AsType[*writes.RefusedError](err); isRefused && loop.Rest(ctx, 3*lull) {
 		return c.Writer.RehearseApply(ctx, resources, options)
 	}
 	return rehearsal, err

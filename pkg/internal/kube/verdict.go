@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 )
 
 // verdict is what the intake has made of one generation of a custom resource.
@@ -56,7 +57,7 @@ func (v *verdicts) set(s slot, latest verdict) {
 	if v.bySlot[s] = latest; latest == (verdict{}) {
 		delete(v.bySlot, s)
 	}
-	rouse(v.changed)
+	loop.Wake(v.changed)
 }
 
 func (v *verdicts) get(s slot) verdict {

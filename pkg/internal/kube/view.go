@@ -16,6 +16,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kds-mesh/kds/internal/loop"
 )
 
 const (
@@ -118,7 +120,7 @@ func (b *backlog[T]) add(item T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.items[item] = true
-	rouse(b.ready)
+	loop.Wake(b.ready)
 }
 
 // moveTo empties the backlog into a set.
@@ -127,19 +129,4 @@ func (b *backlog[T]) moveTo(set map[T]bool) {
 	defer b.mu.Unlock()
 	maps.Copy(set, b.items)
 	b.items = map[T]bool{}
-}
-
-func rouse(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
-func rested(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

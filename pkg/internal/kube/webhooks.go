@@ -15,7 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
+	"github.com/kds-mesh/kds/pkg/internal/process"
 )
 
 // webhookTimeout is the longest that an API server waits for a webhook.
@@ -48,19 +50,7 @@ func (c *Cluster) Serve(ctx context.Context) error {
 		Handler: routes, ReadTimeout: webhookTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug),
 	}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(c.webhooks) }()
-	select {
-	case err := <-served:
-		return err
-	case <-ctx.Done():
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		if server.Shutdown(grace) != nil {
-			return server.Close()
-		}
-		return nil
-	}
+	return process.ServeHTTP(ctx, server, c.webhooks)
 }
 
 // bundleKeeper gives the cluster's webhook configurations the process's own CA.
@@ -77,9 +67,9 @@ type (
 )
 
 func (k *bundleKeeper) subscribe(ctx context.Context) error {
-	err := watch(ctx, k.view, &validators{}, func(_, _ *validators) { rouse(k.edited) })
+	err := watch(ctx, k.view, &validators{}, func(_, _ *validators) { loop.Wake(k.edited) })
 	if err == nil && k.isZone() {
-		err = watch(ctx, k.view, &mutators{}, func(_, _ *mutators) { rouse(k.edited) })
+		err = watch(ctx, k.view, &mutators{}, func(_, _ *mutators) { loop.Wake(k.edited) })
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -193,8 +192,7 @@ func (in *intake) applyAll(ctx context.Context, request rollout.Request, changes
 	}
 	for _, result := range results {
 		if result.Outcome != store.Unchanged {
-			in.Audit.Record(ctx, auth.EventWrite, auth.Actor{Name: author},
-				slog.String("resource", result.Key.String()), slog.String("outcome", string(result.Outcome)), slog.Uint64("revision", uint64(revision)))
+			in.Audit.RecordWrite(ctx, auth.Actor{Name: author}, result.Key.String(), string(result.Outcome), revision)
 		}
 	}
 	return nil

@@ -178,6 +178,5 @@ func (h *Host) register(ctx context.Context, a applicant) error {
 }
 
 func (h *Host) audit(ctx context.Context, actor auth.Actor, result writes.Result, revision api.Revision) {
-	h.Audit.Record(ctx, auth.EventWrite, actor,
-		slog.String("resource", result.Key.String()), slog.String("outcome", string(result.Outcome)), slog.Uint64("revision", uint64(revision)))
+	h.Audit.RecordWrite(ctx, actor, result.Key.String(), string(result.Outcome), revision)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/kumatoken"
 )
 
@@ -57,10 +58,7 @@ func (h *Host) close(s *session) {
 		}
 	}
 	h.doubtful[s.applicant.Proxy] = true
-	select {
-	case h.wake <- struct{}{}:
-	default:
-	}
+	loop.Wake(h.wake)
 }
 
 // Err is asked before each send. It checks first, so nothing that is built from an edit gets out ahead of that edit's check.

@@ -1,7 +1,6 @@
 package offers
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
@@ -14,7 +13,7 @@ type catalog struct {
 	index    *policy.Index
 	state    store.Snapshot
 	entries  map[api.Key]entry
-	watchers map[policy.Topic]map[api.Key]bool
+	watchers policy.Watchlist[api.Key]
 	// sorted remembers what names returned, until that changes.
 	sorted map[api.Type][]string
 }
@@ -25,14 +24,16 @@ type entry struct {
 }
 
 func newCatalog() *catalog {
-	return &catalog{index: policy.NewIndex(), entries: map[api.Key]entry{}, watchers: map[policy.Topic]map[api.Key]bool{}, sorted: map[api.Type][]string{}}
+	return &catalog{index: policy.NewIndex(), entries: map[api.Key]entry{}, watchers: policy.Watchlist[api.Key]{}, sorted: map[api.Type][]string{}}
 }
 
 // update moves to a later snapshot, and returns the types of proxy whose offers have changed in more than a number of instances.
 func (c *catalog) update(state store.Snapshot) (changed map[api.Type]bool, recounted bool) {
 	stale := map[api.Key]bool{}
 	for _, topic := range c.index.Update(state) {
-		maps.Copy(stale, c.watchers[topic])
+		for key := range c.watchers[topic] {
+			stale[key] = true
+		}
 	}
 	for _, current := range store.Diff(c.state, state,
 		api.DataplaneType, api.ZoneIngressType, api.MeshServiceType, api.MeshMultiZoneServiceType, api.MeshExternalServiceType) {
@@ -71,20 +72,11 @@ func inOrder(names []string) []string {
 }
 
 func (c *catalog) refresh(key api.Key) entry {
-	for _, topic := range c.entries[key].topics {
-		if delete(c.watchers[topic], key); len(c.watchers[topic]) == 0 {
-			delete(c.watchers, topic)
-		}
-	}
+	c.watchers.Remove(key, policy.Topics{c.entries[key].topics})
 	var e entry
 	e.Offer, e.topics = c.index.Offer(key)
 	e.Ingress, e.Egress = inOrder(e.Ingress), inOrder(e.Egress)
-	for _, topic := range e.topics {
-		if c.watchers[topic] == nil {
-			c.watchers[topic] = map[api.Key]bool{}
-		}
-		c.watchers[topic][key] = true
-	}
+	c.watchers.Add(key, policy.Topics{e.topics})
 	if c.entries[key] = e; len(e.topics) == 0 {
 		delete(c.entries, key)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/store"
 )
@@ -112,10 +113,7 @@ func (c *Controller) expect(proxy api.Key, within time.Duration) {
 
 func (c *Controller) mark(proxy api.Key) {
 	c.dirty[proxy] = true
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	loop.Wake(c.wake)
 }
 
 // Run keeps the labels current until ctx ends.

@@ -161,7 +161,7 @@ func (p *Process) openStore(ctx context.Context, owner string) (err error) {
 	}
 	p.Replicas = replicas.Of(p.Store, p.Logger, p.Metrics)
 	_, err = p.Store.Update(ctx, func(tx store.Tx) error {
-		if found := string(tx.Record(ownerRecord)); found != "" && found != owner {
+		if found := OwnerOf(tx); found != "" && found != owner {
 			if p.Replicas != nil {
 				return fmt.Errorf("the database %s belongs to %s, and this is %s; give each its own", p.Store, found, owner)
 			}

@@ -41,14 +41,27 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelDebug),
 	}
 	group.Go(func() error {
-		if err := server.Serve(sniff.Split(p.APIListener, 1, headerTimeout, p.withOrWithoutTLS)[0]); !errors.Is(err, http.ErrServerClosed) {
+		<-ctx.Done()
+		p.Logger.Info("stopping")
+		return nil
+	})
+	group.Go(func() error {
+		return ServeHTTP(ctx, server, sniff.Split(p.APIListener, 1, headerTimeout, p.withOrWithoutTLS)[0])
+	})
+	return group.Wait()
+}
+
+// ServeHTTP serves until that fails or ctx ends, and then gives open requests some seconds.
+func ServeHTTP(ctx context.Context, server *http.Server, listener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
 	})
 	group.Go(func() error {
 		<-ctx.Done()
-		p.Logger.Info("stopping")
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
 		if server.Shutdown(grace) != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/internal/loop"
 )
 
 // Mark is how far one controller has come. It is safe for concurrent use, and the zero value is ready.
@@ -69,9 +70,6 @@ func (c Controllers) Await(ctx context.Context, revision api.Revision) (api.Revi
 func Pace(ctx context.Context, took time.Duration) {
 	const worthATimer, longest = 200 * time.Microsecond, 100 * time.Millisecond
 	if rest := 10 * took; rest > worthATimer {
-		select {
-		case <-time.After(min(rest, longest)):
-		case <-ctx.Done():
-		}
+		loop.Rest(ctx, min(rest, longest))
 	}
 }

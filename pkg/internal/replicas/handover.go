@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/loop"
 )
 
 const (
@@ -41,7 +42,7 @@ func (g *Group) HandingOver(instance string, api net.Addr, host string) Task {
 		posts := &topic[whereabouts]{group: g, name: "whereabouts"}
 		g.store.Post(posts.name, encoded)
 		var known []report[whereabouts]
-		for sound := 0; ctx.Err() == nil; pause(ctx, probeInterval) {
+		for sound := 0; ctx.Err() == nil; loop.Rest(ctx, probeInterval) {
 			switch latest := posts.reports(); {
 			case g.store.Trouble() == nil:
 				known, sound = latest, 0

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
 )
 
@@ -114,17 +115,10 @@ func (t *topic[T]) publishing(changed func() <-chan struct{}, compose func() *T)
 			select {
 			case <-ctx.Done():
 			case <-next:
-				pause(ctx, settleTime)
+				loop.Rest(ctx, settleTime)
 			}
 		}
 		return nil
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
 	}
 }
 

@@ -6,7 +6,6 @@ package restore
 
 import (
 	"context"
-	"maps"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
@@ -32,10 +31,9 @@ func Prepare(ctx context.Context, s store.Store, revokeTokens bool) (taken Preca
 			if zone.Labels[api.AdmitLabel] != "true" {
 				continue
 			}
-			expelled := *zone
-			expelled.Labels = maps.Clone(zone.Labels)
+			expelled := zone.Clone()
 			delete(expelled.Labels, api.AdmitLabel)
-			if _, err := tx.Put(&expelled); err != nil {
+			if _, err := tx.Put(expelled); err != nil {
 				return err
 			}
 			taken.Expelled = append(taken.Expelled, zone.Name)

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/store"
 )
@@ -164,10 +165,7 @@ func (a *archive) put(key api.Key, entry archived) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.entries[key], a.dirty[key] = entry, true
-	select {
-	case a.changed <- struct{}{}:
-	default:
-	}
+	loop.Wake(a.changed)
 }
 
 // run writes what has changed until ctx ends, and then once more.
@@ -190,10 +188,8 @@ func (a *archive) run(ctx context.Context) {
 
 func (a *archive) awaitLull(ctx context.Context) {
 	for began := time.Now(); time.Since(began) < archivePatience; {
-		select {
-		case <-ctx.Done():
+		if !loop.Rest(ctx, archiveDelay) {
 			return
-		case <-time.After(archiveDelay):
 		}
 		select {
 		case <-a.changed:

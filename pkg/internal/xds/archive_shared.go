@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/store"
 )
@@ -60,10 +61,7 @@ func (a *sharedArchive) put(key api.Key, entry archived) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.unsaved[key] = entry
-	select {
-	case a.changed <- struct{}{}:
-	default:
-	}
+	loop.Wake(a.changed)
 }
 
 func (a *sharedArchive) run(ctx context.Context) {
@@ -77,10 +75,7 @@ func (a *sharedArchive) run(ctx context.Context) {
 		case <-sweeps.C:
 			change = func(tx store.Tx) error { unused = a.sweep(tx, unused); return nil }
 		case <-a.changed:
-			select {
-			case <-ctx.Done():
-			case <-time.After(archiveDelay):
-			}
+			loop.Rest(ctx, archiveDelay)
 		}
 		a.mu.Lock() // so that get finds an entry here or there
 		if _, err := a.store.Status().Update(context.WithoutCancel(ctx), change); err != nil {

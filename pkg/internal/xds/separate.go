@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
@@ -152,12 +153,7 @@ func (m *separateStream) take(in input) {
 	}
 }
 
-func (m *separateStream) signal() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
+func (m *separateStream) signal() { loop.Wake(m.wake) }
 
 // next returns the response that may go now, or nil.
 func (m *separateStream) next() *push {

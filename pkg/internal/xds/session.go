@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
@@ -117,10 +118,7 @@ func (s *session) nextInput() (in input, ok bool) {
 // tell needs mu.
 func (s *session) tell(in input) {
 	s.inputs = append(s.inputs, in)
-	select {
-	case s.queued <- struct{}{}:
-	default:
-	}
+	loop.Wake(s.queued)
 }
 
 // endGathering tells the machine of the endpoints first, because they name the clusters that the proxy has.

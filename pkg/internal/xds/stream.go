@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
@@ -166,12 +167,7 @@ func (s *stream) take(request message) error {
 	return nil
 }
 
-func (s *stream) rouse() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *stream) rouse() { loop.Wake(s.wake) }
 
 // takeNews brings what the machine aims at up to date. Unless that may have changed as a whole, it returns the endpoints that have.
 func (s *stream) takeNews(ctx context.Context) (moved []string, isWhole bool, err error) {

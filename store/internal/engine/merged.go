@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -61,7 +62,7 @@ func (m *Merged) Update(ctx context.Context, change func(store.Tx) error) (api.R
 			}
 		}
 		m.unsent.absorb(&Commit{Records: t.(*tx).writes.Records})
-		poke(m.written)
+		loop.Wake(m.written)
 		return nil
 	})
 }

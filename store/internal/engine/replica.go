@@ -9,6 +9,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/internal/loop"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -117,17 +118,10 @@ func (h Head) holds(cursor store.Cursor) bool {
 }
 
 // Wake says that the log of resources may have news.
-func (r *Replica) Wake() { poke(r.wake) }
+func (r *Replica) Wake() { loop.Wake(r.wake) }
 
 // WakeStatus says that the log of status may have news.
-func (r *Replica) WakeStatus() { poke(r.status.wake) }
-
-func poke(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
+func (r *Replica) WakeStatus() { loop.Wake(r.status.wake) }
 
 // Confirm returns once Snapshot holds all that any replica had committed when it was called.
 func (r *Replica) Confirm(ctx context.Context) error {
