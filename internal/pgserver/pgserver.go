@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/kds-mesh/kds/internal/checkout"
 	"github.com/kds-mesh/kds/internal/child"
 	"github.com/kds-mesh/kds/internal/freeport"
 )
@@ -39,8 +39,11 @@ type Server struct {
 
 // New makes a cluster in a temporary folder, and starts it.
 func New() (_ *Server, err error) {
-	_, thisFile, _, _ := runtime.Caller(0)
-	find := exec.Command(filepath.Join(filepath.Dir(thisFile), "..", "..", "tools", "find-postgres.sh"))
+	root, err := checkout.Root()
+	if err != nil {
+		return nil, err
+	}
+	find := exec.Command(filepath.Join(root, "tools", "find-postgres.sh"))
 	find.Stderr = os.Stderr
 	bin, err := find.Output()
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/kds-mesh/kds/internal/checkout"
 	"github.com/kds-mesh/kds/internal/freeport"
 )
 
@@ -35,8 +35,9 @@ func (t *Testbed) Setup() {
 	// Generous, because a loaded machine is slow; nothing waits this long unless it fails.
 	SetDefaultEventuallyTimeout(30 * time.Second)
 	SetDefaultEventuallyPollingInterval(20 * time.Millisecond)
-	_, thisFile, _, _ := runtime.Caller(0)
-	t.Root = filepath.Join(filepath.Dir(thisFile), "..", "..", "..")
+	var err error
+	t.Root, err = checkout.Root()
+	Expect(err).NotTo(HaveOccurred())
 	if t.Bin = os.Getenv("KDS_TEST_BIN"); t.Bin == "" {
 		t.build()
 	}
