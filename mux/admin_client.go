@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -46,28 +45,4 @@ func (c *Client) answer(ctx context.Context, output AdminOutput, query *kdspb.Ad
 		return &kdspb.AdminResponse{RequestId: query.GetRequestId(), Result: &kdspb.AdminResponse_Error{Error: strings.ToValidUTF8(err.Error(), "?")}}
 	}
 	return &kdspb.AdminResponse{RequestId: query.GetRequestId(), Result: &kdspb.AdminResponse_Output{Output: result}}
-}
-
-// checkHealth calls the global as often as it asks, until a call fails.
-func (c *Client) checkHealth(ctx context.Context, service kdspb.GlobalKDSServiceClient) error {
-	interval := c.end.Limits.HealthCheckInterval
-	for {
-		call, cancel := context.WithTimeout(ctx, c.end.Limits.ResponseTimeout)
-		answer, err := service.HealthCheck(call, &kdspb.HealthCheckRequest{})
-		cancel()
-		if status.Code(err) == codes.Unimplemented {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if asked := answer.GetInterval().AsDuration(); asked > 0 {
-			interval = max(asked, 10*time.Millisecond)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(interval):
-		}
-	}
 }

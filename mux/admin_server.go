@@ -8,10 +8,8 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/kds-mesh/kds/api/kdspb"
-	"github.com/kds-mesh/kds/internal/loop"
 )
 
 type adminServerStream = grpc.BidiStreamingServer[kdspb.AdminResponse, kdspb.AdminRequest]
@@ -19,17 +17,6 @@ type adminServerStream = grpc.BidiStreamingServer[kdspb.AdminResponse, kdspb.Adm
 type globalService struct {
 	kdspb.UnimplementedGlobalKDSServiceServer
 	server *Server
-}
-
-func (g *globalService) HealthCheck(ctx context.Context, _ *kdspb.HealthCheckRequest) (*kdspb.HealthCheckResponse, error) {
-	zone, _, err := g.server.identify(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if current := g.server.session(zone); current != nil {
-		loop.Wake(current.healthChecks)
-	}
-	return &kdspb.HealthCheckResponse{Interval: durationpb.New(g.server.end.Limits.HealthCheckInterval)}, nil
 }
 
 func (g *globalService) StreamXDSConfigs(stream adminServerStream) error {

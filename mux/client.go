@@ -9,11 +9,8 @@ import (
 
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
@@ -87,8 +84,7 @@ func (c *Client) Restart() {
 
 // Run keeps the link up until ctx ends. It fails only if Dial does.
 func (c *Client) Run(ctx context.Context) error {
-	limits := c.end.Limits
-	retries := newRetrySchedule(limits).over(c.config.Addresses, limits)
+	retries := newRetrySchedule(c.end.Limits, c.config.Addresses)
 	for ctx.Err() == nil {
 		// Each link gets a new connection: the old one may be the reason that it failed.
 		conn, err := c.dial()
@@ -118,20 +114,6 @@ func (c *Client) dial() (*grpc.ClientConn, error) {
 			BaseDelay: 2 * firstRetry, Multiplier: 1.6, Jitter: 0.2, MaxDelay: limits.ReconnectBackoff,
 		}}),
 	)
-}
-
-// waitToRetry waits out the delay. If the global could not be reached at all, it
-// stops as soon as it can be, and reports that.
-func waitToRetry(ctx context.Context, conn *grpc.ClientConn, delay time.Duration) (cameBack bool) {
-	ctx, cancel := context.WithTimeout(ctx, delay)
-	defer cancel()
-	// gRPC fails the calls of a connection just before it shows the connection as failed.
-	conn.WaitForStateChange(ctx, connectivity.Connecting)
-	if conn.GetState() == connectivity.TransientFailure {
-		return conn.WaitForStateChange(ctx, connectivity.TransientFailure)
-	}
-	<-ctx.Done()
-	return false
 }
 
 func (c *Client) runLink(ctx context.Context, conn *grpc.ClientConn) error {
@@ -208,27 +190,4 @@ func (c *Client) start(l *link, conn *grpc.ClientConn, tasks *sync.WaitGroup) er
 		run(func() error { return c.answerQueries(l.ctx, Clusters, globalService.StreamClusters) })
 	}
 	return nil
-}
-
-// handshake opens the upward stream first. On it the global speaks first, so its
-// features are known before the zone subscribes on the other.
-func handshake(l *link, service kdspb.KDSSyncServiceClient) (grpc.BidiStreamingClient[response, request], error) {
-	watchdog := l.newWatchdog("the global did not answer")
-	defer watchdog.rest()
-	up, err := service.ZoneToGlobalSync(l.ctx)
-	if err != nil {
-		return nil, err
-	}
-	header, err := up.Header()
-	if err == nil && header == nil {
-		_, err = up.Recv() // the stream has ended, and this says why
-	}
-	if status.Code(err) == codes.Unimplemented {
-		return nil, fmt.Errorf("the peer is no global, or has only the streams of KDS %s; this zone needs the delta streams of KDS %s", previousProtocol, currentProtocol)
-	}
-	if err != nil {
-		return nil, err
-	}
-	l.greet(header)
-	return up, checkProtocol(header)
 }

@@ -3,6 +3,7 @@ package mux
 import (
 	"context"
 	"errors"
+	"io"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -32,4 +33,20 @@ func toStatus(err error) error {
 		return err
 	}
 	return status.Error(codes.Unavailable, describeError(err))
+}
+
+func readError(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errors.New("the peer closed a stream")
+	}
+	return err
+}
+
+// sendError hides the EOF of a send on a stream that has ended: the read beside it has the cause.
+func (l *link) sendError(err error) error {
+	if errors.Is(err, io.EOF) {
+		<-l.ctx.Done()
+		return context.Cause(l.ctx)
+	}
+	return err
 }

@@ -5,11 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/kds-mesh/kds/api/kdspb"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/internal/buildinfo"
 )
@@ -97,5 +102,35 @@ func (l *link) learn(node *corev3.Node) features.Features {
 	return shared
 }
 
-// clip cuts text to a number of characters.
-func clip(text string, limit int) string { return fmt.Sprintf("%.*s", limit, text) }
+// handshake opens the upward stream first. On it the global speaks first, so its
+// features are known before the zone subscribes on the other.
+func handshake(l *link, service kdspb.KDSSyncServiceClient) (grpc.BidiStreamingClient[response, request], error) {
+	watchdog := l.newWatchdog("the global did not answer")
+	defer watchdog.rest()
+	up, err := service.ZoneToGlobalSync(l.ctx)
+	if err != nil {
+		return nil, err
+	}
+	header, err := up.Header()
+	if err == nil && header == nil {
+		_, err = up.Recv() // the stream has ended, and this says why
+	}
+	if status.Code(err) == codes.Unimplemented {
+		return nil, fmt.Errorf("the peer is no global, or has only the streams of KDS %s; this zone needs the delta streams of KDS %s", previousProtocol, currentProtocol)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.greet(header)
+	return up, checkProtocol(header)
+}
+
+func refuseOldProtocol(_ any, stream grpc.ServerStream) error {
+	method, _ := grpc.MethodFromServerStream(stream)
+	if strings.Contains(method, ".MultiplexService/") || strings.Contains(method, ".KumaDiscoveryService/") {
+		return status.Errorf(codes.FailedPrecondition,
+			"the zone uses the state-of-the-world streams of KDS %s; this global speaks KDS %s over delta streams: upgrade the zone",
+			previousProtocol, currentProtocol)
+	}
+	return status.Errorf(codes.Unimplemented, "unknown method %.200q", method)
+}

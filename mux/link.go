@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"time"
@@ -16,8 +14,6 @@ import (
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/reconcile"
 )
-
-var errStalled = errors.New("stalled")
 
 // link is the pair of streams to one peer. Whatever ends one cancels its context, and so the other.
 type link struct {
@@ -80,76 +76,4 @@ func (l *link) finish() error {
 		s.Error, s.Stalled = clip(describeError(cause), maxReasonLength), errors.Is(cause, errStalled)
 	})
 	return cause
-}
-
-// watchdog ends the link unless it is fed or put to rest in time. It fires on a
-// goroutine of its own, so it also frees a send that blocks.
-type watchdog struct {
-	timer   *time.Timer
-	timeout time.Duration
-	armed   bool
-}
-
-func (l *link) newWatchdog(awaited string) *watchdog {
-	timeout := l.end.Limits.ResponseTimeout
-	return &watchdog{timeout: timeout, armed: true, timer: time.AfterFunc(timeout, func() {
-		l.fail(fmt.Errorf("%w: %s within %s", errStalled, awaited, timeout))
-	})}
-}
-
-func (w *watchdog) feed() {
-	w.armed = true
-	w.timer.Reset(w.timeout)
-}
-
-// arm starts the watchdog, unless it already runs.
-func (w *watchdog) arm() {
-	if !w.armed {
-		w.feed()
-	}
-}
-
-func (w *watchdog) rest() {
-	if w.armed {
-		w.armed = false
-		w.timer.Stop()
-	}
-}
-
-// receiveAll reads a stream into a channel until it ends, which ends the link.
-// The buffer holds a message for every type, so that two ends that both write
-// their opening messages cannot block each other.
-func receiveAll(l *link, receive func() (*response, error)) <-chan *response {
-	messages := make(chan *response, 128)
-	go func() {
-		for {
-			message, err := receive()
-			if err != nil {
-				l.fail(readError(err))
-				return
-			}
-			select {
-			case messages <- message:
-			case <-l.ctx.Done():
-				return
-			}
-		}
-	}()
-	return messages
-}
-
-func readError(err error) error {
-	if errors.Is(err, io.EOF) {
-		return errors.New("the peer closed a stream")
-	}
-	return err
-}
-
-// sendError hides the EOF of a send on a stream that has ended: the read beside it has the cause.
-func (l *link) sendError(err error) error {
-	if errors.Is(err, io.EOF) {
-		<-l.ctx.Done()
-		return context.Cause(l.ctx)
-	}
-	return err
 }

@@ -4,22 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
 
-const (
-	// maxBatchSize bounds what a peer can make this process hold in memory, in bytes.
-	maxBatchSize = 1 << 30
-	// gatherTime is how long the first answers of a peer without batches wait for
-	// those of the other types. An older peer never answers for types that it lacks.
-	gatherTime = 2 * time.Second
-)
+// maxBatchSize bounds what a peer can make this process hold in memory, in bytes.
+const maxBatchSize = 1 << 30
 
 type receiverStream interface {
 	Send(*request) error
@@ -93,30 +88,30 @@ func runReceiver(l *link, stream receiverStream) error {
 	}
 }
 
+// receiveAll reads a stream into a channel until it ends, which ends the link.
+// The buffer holds a message for every type, so that two ends that both write
+// their opening messages cannot block each other.
+func receiveAll(l *link, receive func() (*response, error)) <-chan *response {
+	messages := make(chan *response, 128)
+	go func() {
+		for {
+			message, err := receive()
+			if err != nil {
+				l.fail(readError(err))
+				return
+			}
+			select {
+			case messages <- message:
+			case <-l.ctx.Done():
+				return
+			}
+		}
+	}()
+	return messages
+}
+
 // isSettled reports whether the peer owes nothing.
 func (in *inbox) isSettled() bool { return in.size == 0 && !in.gathering }
-
-func (r *receiver) open() error {
-	for _, d := range r.link.end.types().All() {
-		if r.link.carries(d, r.link.end.receives) {
-			in := r.inboxFor(d)
-			in.types = append(in.types, d.Type)
-		}
-	}
-	for _, in := range []*inbox{r.resources, r.insights} {
-		if len(in.types) == 0 {
-			continue
-		}
-		// An earlier link's last commit may still be on its way to the disk.
-		if _, err := r.storeOf(in).Update(r.link.ctx, func(store.Tx) error { return nil }); err != nil {
-			return err
-		}
-		if err := r.subscribe(in, false); err != nil {
-			return err
-		}
-	}
-	return r.subscribeToRetired()
-}
 
 func (r *receiver) inboxFor(d *api.Descriptor) *inbox {
 	if d.Insight {
@@ -190,51 +185,15 @@ func (r *receiver) takeBatchPart(in *inbox, message *response) error {
 	return r.commit(in)
 }
 
-// takeResponse is for a peer without batches. Its first answers are judged and
-// stored together, so that an empty peer shows as one.
-func (r *receiver) takeResponse(in *inbox, message *response) error {
-	typ := api.Type(message.GetTypeUrl())
-	in.owed = append(in.owed, message)
-	if i := slices.Index(in.awaited, typ); i >= 0 {
-		in.awaited, in.batch.First = slices.Delete(in.awaited, i, i+1), true
-		in.batch.Partial = !in.gathering || len(in.awaited) > 0
-		in.batch.Removed = append(in.batch.Removed, r.missingFromWholeAnswer(in, message)...)
+// send adds the node as far as the peer needs it: Kuma reads it from every subscription.
+func (r *receiver) send(message *request) error {
+	switch {
+	case message.GetNode() != nil:
+	case !r.introduced, !r.link.batches() && message.GetResponseNonce() == "":
+		message.Node = r.link.end.node()
+	case !r.link.batches():
+		message.Node = &corev3.Node{Id: r.link.end.nodeID}
 	}
-	if in.gathering && len(in.awaited) > 0 {
-		r.gathered = time.After(gatherTime)
-		return nil
-	}
-	return r.commit(in)
-}
-
-// missingFromWholeAnswer returns what is held and not in a first answer, if that
-// answer is the whole state rather than the difference from the listed versions.
-func (r *receiver) missingFromWholeAnswer(in *inbox, message *response) []reconcile.ItemID {
-	typ := api.Type(message.GetTypeUrl())
-	missing := reconcile.Held(r.link.end.Store, r.link.peer.Name, []api.Type{typ})
-	whole := slices.Contains(in.unlisted, typ)
-	for _, resource := range message.GetResources() {
-		id := reconcile.ItemID{Type: typ, Name: resource.GetName()}
-		version, isHeld := missing[id]
-		whole = whole || isHeld && version == resource.GetVersion() // the list was ignored
-		delete(missing, id)
-	}
-	for _, name := range message.GetRemovedResources() {
-		delete(missing, reconcile.ItemID{Type: typ, Name: name})
-	}
-	if !whole {
-		return nil
-	}
-	return slices.Collect(maps.Keys(missing))
-}
-
-func (r *receiver) commitGathered() error {
-	for _, in := range []*inbox{r.resources, r.insights} {
-		if len(in.owed) > 0 {
-			if err := r.commit(in); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	r.introduced = true
+	return r.stream.Send(message)
 }

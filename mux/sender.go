@@ -14,9 +14,6 @@ import (
 	"github.com/kds-mesh/kds/reconcile"
 )
 
-// A peer can name any type, so the list of those that it gets no answer for is bounded.
-const maxUnanswered = 100
-
 // sender answers a peer's subscriptions and keeps it up to date.
 type sender struct {
 	// mu is held by whichever of the two goroutines works: the one that reads, or the one that follows the store.
@@ -37,19 +34,7 @@ type sender struct {
 	nonce      uint64
 	// lanesChanged is set when the status has more to learn than progress.
 	lanesChanged bool
-	// watermark is the zone's last, and lastSent the revision of the last batch of resources.
-	watermark  Watermark
-	lastSent   api.Revision
-	deliveries deliveries
-	// taken is the zone's revision that the global has stored.
-	taken reconcile.CursorCache
-}
-
-// opening is how a peer begins a lane.
-type opening struct {
-	types []api.Type
-	held  reconcile.Versions
-	mark  resumeMark
+	follower     follower
 }
 
 func runSender(l *link, write func(*part) error, read func(*incoming) error) error {
@@ -94,7 +79,7 @@ func (s *sender) run(read func(*incoming) error) error {
 		}
 		s.mu.Lock()
 		if hasResources {
-			s.deliveries.noteHead(end.Store.Snapshot().Cursor().Revision)
+			s.follower.noteHead(end.Store.Snapshot().Cursor().Revision)
 		}
 		for _, lane := range s.lanes {
 			lane.isStale = lane.isStale || hasResources && !lane.insights || hasInsights && lane.insights
@@ -175,7 +160,7 @@ func (s *sender) handle(in *incoming) error {
 	typ := api.Type(r.GetTypeUrl())
 	if text, isWatermark := in.watermarkText(); isWatermark {
 		if typ = watermarkField; s.link.peer.Features.HasFeature(features.Watermark) {
-			return s.takeWatermark(text)
+			return s.follower.takeWatermark(s.link, text)
 		}
 	}
 	if r.GetResponseNonce() != "" {
@@ -184,22 +169,7 @@ func (s *sender) handle(in *incoming) error {
 		}
 		return nil
 	}
-	s.subscribe(typ, r.GetInitialResourceVersions())
-	if !s.link.batches() {
-		if s.laneOf(typ) != nil {
-			s.opening = opening{} // Kuma subscribes again when it rejects, which starts nothing over
-		}
-		return s.openLane()
-	}
-	text := resumeMarkText(r.GetNode())
-	if text == "" {
-		return nil
-	}
-	var err error
-	if s.opening.mark, err = decodeMark[resumeMark](text); err != nil {
-		return err
-	}
-	return s.openLane()
+	return s.takeSubscription(typ, r)
 }
 
 func (s *sender) laneOf(typ api.Type) *lane {
@@ -208,48 +178,6 @@ func (s *sender) laneOf(typ api.Type) *lane {
 			return lane
 		}
 	}
-	return nil
-}
-
-func (s *sender) subscribe(typ api.Type, versions map[string]string) {
-	s.lanesChanged = true
-	if !s.link.carries(s.link.end.types().Get(typ), s.link.end.sends) {
-		// Any answer, even an empty one, would make a Kuma peer delete what it has of the type.
-		if typ = api.Type(clip(string(typ), maxPeerText)); len(s.unanswered) < maxUnanswered && !slices.Contains(s.unanswered, typ) {
-			s.unanswered = append(slices.Clip(s.unanswered), typ)
-		}
-		return
-	}
-	if !slices.Contains(s.opening.types, typ) {
-		s.opening.types = append(s.opening.types, typ)
-	}
-	if s.opening.held == nil {
-		s.opening.held = reconcile.Versions{}
-	}
-	for name, version := range versions {
-		s.opening.held[reconcile.ItemID{Type: typ, Name: name}] = version
-	}
-}
-
-// openLane starts the lane of the gathered subscriptions, in place of any that had their types.
-func (s *sender) openLane() error {
-	start := s.opening
-	if s.opening = (opening{}); len(start.types) == 0 {
-		return nil
-	}
-	opened, err := newLane(s.link.end, *s.peer, start)
-	if err != nil {
-		return err
-	}
-	s.lanes = slices.DeleteFunc(s.lanes, func(old *lane) bool {
-		replaced := slices.ContainsFunc(old.types, func(typ api.Type) bool { return slices.Contains(start.types, typ) })
-		if replaced && old.flight != nil && old.flight.reason == reasonRefresh {
-			opened.afterRefresh, opened.knownRejections = true, len(old.rejections)
-		}
-		return replaced
-	})
-	s.lanes = append(s.lanes, opened)
-	slices.SortFunc(s.lanes, func(a, b *lane) int { return a.order - b.order })
 	return nil
 }
 
@@ -269,8 +197,8 @@ func (s *sender) publish() {
 				status.Synced, status.Acknowledged = true, lane.acknowledged
 			}
 		}
-		status.Watermark = s.currentWatermark(status.Acknowledged)
-		status.Deliveries, status.Tallies = s.deliveries.done, s.deliveries.tallies
+		status.Watermark = s.follower.watermarkAt(status.Acknowledged)
+		status.Deliveries, status.Tallies = s.follower.deliveries, s.follower.tallies
 		if !s.lanesChanged {
 			return
 		}

@@ -12,13 +12,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/encoding"
 	_ "google.golang.org/grpc/encoding/gzip" // Kuma compresses
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
@@ -103,16 +101,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-func refuseOldProtocol(_ any, stream grpc.ServerStream) error {
-	method, _ := grpc.MethodFromServerStream(stream)
-	if strings.Contains(method, ".MultiplexService/") || strings.Contains(method, ".KumaDiscoveryService/") {
-		return status.Errorf(codes.FailedPrecondition,
-			"the zone uses the state-of-the-world streams of KDS %s; this global speaks KDS %s over delta streams: upgrade the zone",
-			previousProtocol, currentProtocol)
-	}
-	return status.Errorf(codes.Unimplemented, "unknown method %.200q", method)
-}
-
 // LongestRedial is how long a zone with the server's own limits may take to find it after its start.
 func (s *Server) LongestRedial() time.Duration {
 	const handshake = 2 * time.Second
@@ -162,6 +150,23 @@ func (s *Server) Forget(zone string) {
 	if last := s.zones[zone]; last != nil && last.ctx.Err() != nil {
 		delete(s.zones, zone)
 		delete(s.adopted, zone)
+	}
+}
+
+// Changed returns a channel that is closed when the status of a zone may have changed.
+func (s *Server) Changed() <-chan struct{} { return s.end.changed.Next() }
+
+// Drop ends a zone's link, if that still has the id which OnConnect was given.
+func (s *Server) Drop(zone, link string, cause error) {
+	if current := s.session(zone); current != nil && current.id == link {
+		current.fail(cause)
+	}
+}
+
+// Consent may be called within OnConnect. The link then tells the zone to take what it holds back, as after [Server.Adopt].
+func (s *Server) Consent(zone, link string) {
+	if current := s.session(zone); current != nil && current.id == link {
+		current.adopted = true
 	}
 }
 

@@ -1,7 +1,9 @@
 package mux
 
 import (
+	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -64,3 +66,26 @@ func (s Status) clone() Status {
 	s.Retired = maps.Clone(s.Retired)
 	return s
 }
+
+// Delivery is a batch of resources that a zone has answered.
+type Delivery struct {
+	After, Through api.Revision
+	// Due is when the global had it to send.
+	Due, Answered time.Time
+}
+
+// Timeline returns what the link remembers of the batch that held a revision. Either may be zero.
+func (s Status) Timeline(revision api.Revision) (delivery Delivery, tally Tally) {
+	if i := slices.IndexFunc(s.Deliveries, func(d Delivery) bool { return d.After < revision && revision <= d.Through }); i >= 0 {
+		delivery = s.Deliveries[i]
+	}
+	for _, t := range slices.Backward(s.Tallies) {
+		if t.After < revision && revision <= t.Through {
+			return delivery, t
+		}
+	}
+	return delivery, tally
+}
+
+// clip cuts text to a number of characters.
+func clip(text string, limit int) string { return fmt.Sprintf("%.*s", limit, text) }

@@ -5,10 +5,21 @@ import (
 	"strconv"
 	"strings"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/kds-mesh/kds/api"
 )
+
+// A watermark travels as JSON in this field of node metadata, in a request of this type_url.
+const watermarkField = "kds-watermark"
+
+func watermarkRequest(watermark Watermark) *request {
+	return &request{TypeUrl: watermarkField, Node: &corev3.Node{Metadata: &structpb.Struct{
+		Fields: map[string]*structpb.Value{watermarkField: structpb.NewStringValue(encodeMark(watermark))},
+	}}}
+}
 
 // Every zone sends a watermark after every change. The general decoders of its three
 // layers would cost the global more than sending the change, so the usual one is read

@@ -11,9 +11,9 @@ import (
 	"github.com/kds-mesh/kds/reconcile"
 )
 
-// flowWindow is how many bytes may be under way on a connection. It is fixed, because
-// gRPC otherwise pings after nearly every message to size it, which doubles the packets of a change.
-const flowWindow = 4 << 20
+type response = discoveryv3.DeltaDiscoveryResponse
+
+type request = discoveryv3.DeltaDiscoveryRequest
 
 // part is one response before it is encoded.
 type part struct {

@@ -3,14 +3,32 @@ package mux
 import (
 	"slices"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/reconcile"
+	"github.com/kds-mesh/kds/store"
 )
 
-// A peer could send any number of resources of retired types, and only the count matters.
-const maxRetiredNames = 10_000
+func (r *receiver) open() error {
+	for _, d := range r.link.end.types().All() {
+		if r.link.carries(d, r.link.end.receives) {
+			in := r.inboxFor(d)
+			in.types = append(in.types, d.Type)
+		}
+	}
+	for _, in := range []*inbox{r.resources, r.insights} {
+		if len(in.types) == 0 {
+			continue
+		}
+		// An earlier link's last commit may still be on its way to the disk.
+		if _, err := r.storeOf(in).Update(r.link.ctx, func(store.Tx) error { return nil }); err != nil {
+			return err
+		}
+		if err := r.subscribe(in, false); err != nil {
+			return err
+		}
+	}
+	return r.subscribeToRetired()
+}
 
 // subscribe opens a lane, or opens it again. To a peer with batches it first
 // presents only a cursor and a digest, and lists the versions when that is not enough.
@@ -63,60 +81,4 @@ func listVersions(typ api.Type, held reconcile.Versions, limit int) []*request {
 		last.InitialResourceVersions[id.Name] = version
 	}
 	return parts
-}
-
-// send adds the node as far as the peer needs it: Kuma reads it from every subscription.
-func (r *receiver) send(message *request) error {
-	switch {
-	case message.GetNode() != nil:
-	case !r.introduced, !r.link.batches() && message.GetResponseNonce() == "":
-		message.Node = r.link.end.node()
-	case !r.link.batches():
-		message.Node = &corev3.Node{Id: r.link.end.nodeID}
-	}
-	r.introduced = true
-	return r.stream.Send(message)
-}
-
-// subscribeToRetired asks a peer that may be Kuma for the types that kds does not
-// keep, to tell the operator when it holds any.
-func (r *receiver) subscribeToRetired() error {
-	if r.link.batches() {
-		return nil
-	}
-	for _, retired := range api.RetiredTypes() {
-		if !retired.Flow.Has(r.link.end.receives) {
-			continue
-		}
-		r.retired[retired.Type] = map[string]bool{}
-		if err := r.send(subscription(retired.Type)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *receiver) countRetired(message *response) error {
-	typ := api.Type(message.GetTypeUrl())
-	held := r.retired[typ]
-	for _, name := range message.GetRemovedResources() {
-		delete(held, clip(name, maxReasonLength))
-	}
-	for _, resource := range message.GetResources() {
-		if len(held) < maxRetiredNames {
-			held[clip(resource.GetName(), maxReasonLength)] = true
-		}
-	}
-	if len(message.GetResources()) > 0 {
-		r.link.log.Warn("the peer holds resources of a type that kds neither keeps nor applies", "type", typ, "count", len(held))
-	}
-	r.link.update(func(status *Status) {
-		if status.Retired == nil {
-			status.Retired = map[api.Type]int{}
-		}
-		if status.Retired[typ] = len(held); len(held) == 0 {
-			delete(status.Retired, typ)
-		}
-	})
-	return r.send(&request{TypeUrl: message.GetTypeUrl(), ResponseNonce: message.GetNonce()})
 }

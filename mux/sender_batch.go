@@ -1,13 +1,11 @@
 package mux
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/kds-mesh/kds/features"
-	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -23,64 +21,17 @@ func (s *sender) sendNext(l *lane) error {
 		s.noteUnsent(l, l.notSent())
 	}
 	if !l.insights {
-		began = s.deliveries.takeDue(began)
+		began = s.follower.takeDue(began)
 	}
 	if delta.IsEmpty() && delta.Digest == "" {
 		return nil
 	}
 	var mark batchMark
 	if !l.insights && s.link.peer.Features.HasFeature(features.Watermark) {
-		mark.After, s.watermark = before, s.currentWatermark(before)
-		if tracking.Enabled {
-			s.deliveries.open = Delivery{After: before, Through: delta.Cursor.Revision, Due: began}
-		}
+		mark.After = before
+		s.follower.noteBatch(Delivery{After: before, Through: delta.Cursor.Revision, Due: began})
 	}
 	return s.send(l, delta, reason, mark)
-}
-
-func (s *sender) answerSubscription(l *lane) error {
-	if s.awaitsZones(l) {
-		return nil
-	}
-	began, start := time.Now(), l.start
-	mark := batchMark{First: true, InLineage: s.link.end.Store.InLineage(start.mark.Cursor), Adopted: s.link.adopted}
-	var delta reconcile.Delta
-	if start.mark.Digest == "" {
-		delta = l.reconciler.Start(start.held)
-	} else {
-		var resumed bool
-		delta, resumed = l.reconciler.Resume(start.mark.Cursor, start.mark.Digest)
-		mark.List = !resumed
-	}
-	s.link.end.metrics.generated(reasonSubscribe, !delta.IsEmpty(), began)
-	if obstacles := s.obstaclesToWholeAnswer(l, delta); len(obstacles) > 0 {
-		s.noteUnsent(l, obstacles)
-		return nil // tried again at the next change
-	}
-	s.noteUnsent(l, l.notSent())
-	if drift := len(delta.Items) + len(delta.Removed) - l.knownRejections; l.afterRefresh && drift > 0 {
-		s.link.log.Warn("a refresh found drift and repairs it", "resources", drift)
-		s.link.end.metrics.drift.Add(float64(drift))
-	}
-	l.start = nil
-	return s.send(l, delta, reasonSubscribe, mark)
-}
-
-// obstaclesToWholeAnswer is for a peer without batches, which deletes whatever a
-// first answer lacks. It gets all of it or none.
-func (s *sender) obstaclesToWholeAnswer(l *lane, delta reconcile.Delta) []string {
-	if s.link.batches() {
-		return nil
-	}
-	obstacles := l.reconciler.Failures()
-	limit := s.link.end.Limits.MaxMessageSize
-	if chunks := pack(delta, l.types, limit); len(chunks.parts) > 1 || chunks.size > limit {
-		obstacles = append(obstacles, fmt.Sprintf("its %d items exceed the message limit of %d bytes, and the peer cannot take them in parts", len(delta.Items), limit))
-	}
-	for i, obstacle := range obstacles {
-		obstacles[i] = fmt.Sprintf("no %s is sent: %s", l.types[0], obstacle)
-	}
-	return obstacles
 }
 
 func (s *sender) noteUnsent(l *lane, reasons []string) {
@@ -110,7 +61,7 @@ func (s *sender) send(l *lane, delta reconcile.Delta, reason string, mark batchM
 		chunks.addMark(mark)
 	}
 	if !l.insights {
-		s.lastSent = max(s.lastSent, delta.Cursor.Revision)
+		s.follower.lastSent = max(s.follower.lastSent, delta.Cursor.Revision)
 	}
 	s.watchdog.arm()
 	for i, p := range chunks.parts {
@@ -165,10 +116,11 @@ func (s *sender) takeVerdict(l *lane, r *request) {
 	} else {
 		s.link.update(func(status *Status) { status.Responses.Acknowledged++ })
 	}
-	if len(l.flight.pending) == 0 && !l.insights {
-		s.deliveries.noteAnswer()
+	if len(l.flight.pending) > 0 {
+		return
 	}
-	if len(l.flight.pending) == 0 && l.settle(s.link.end.Limits) {
-		s.lanesChanged = true
+	if !l.insights {
+		s.follower.noteAnswer()
 	}
+	s.lanesChanged = l.settle(s.link.end.Limits) || s.lanesChanged
 }

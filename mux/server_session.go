@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
-	"github.com/kds-mesh/kds/features"
 )
 
 // session is a link as the global sees it: its streams arrive one by one, in either order.
@@ -160,24 +158,5 @@ func (s *Server) supervise(current, previous *session) {
 	current.log.Info("zone disconnected", "reason", describeError(current.finish()))
 	if refusal == nil && s.config.OnDisconnect != nil {
 		s.config.OnDisconnect(current.id, current.currentStatus())
-	}
-}
-
-// watchHealth returns when the link has ended. It ends that of a zone which has
-// promised health checks and misses two.
-func (s *session) watchHealth() {
-	limit := 2*s.end.Limits.HealthCheckInterval + s.end.Limits.HealthCheckInterval/2
-	for s.ctx.Err() == nil {
-		var overdue <-chan time.Time
-		if s.peer.Features.HasFeature(features.ZonePingHealth) {
-			overdue = time.After(limit)
-		}
-		select {
-		case <-s.ctx.Done():
-		case <-s.healthChecks:
-			s.update(func(status *Status) { status.LastHealthCheck = time.Now() })
-		case <-overdue:
-			s.fail(fmt.Errorf("%w: no health check within %s", errStalled, limit))
-		}
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/reconcile"
 )
@@ -18,10 +16,6 @@ const (
 	// preferredChunk keeps the buffers of one send small.
 	preferredChunk = 1 << 20
 )
-
-type response = discoveryv3.DeltaDiscoveryResponse
-
-type request = discoveryv3.DeltaDiscoveryRequest
 
 func itemSize(item *reconcile.Item) int {
 	return len(item.ID.Name) + len(item.Version) + len(item.Payload.GetValue()) + entryOverhead

@@ -9,7 +9,7 @@ import (
 
 var _ = Describe("the waits after a link's failures", func() {
 	It("start almost at once, then double from 5 s to 1 min with jitter, and start over after a success", func() {
-		schedule := newRetrySchedule(DefaultLimits())
+		schedule := newRetrySchedule(DefaultLimits(), 1)
 		distinct := map[time.Duration]bool{}
 		for range 2 {
 			Expect(schedule.next()).To(Equal(50 * time.Millisecond))
@@ -24,7 +24,7 @@ var _ = Describe("the waits after a link's failures", func() {
 	})
 
 	It("come only after each of several addresses has been tried, and do not grow", func() {
-		schedule := newRetrySchedule(DefaultLimits()).over(3, DefaultLimits())
+		schedule := newRetrySchedule(DefaultLimits(), 3)
 		Expect(schedule.next()).To(Equal(firstRetry))
 		for range 3 {
 			Expect([]time.Duration{schedule.next(), schedule.next()}).To(HaveEach(firstRetry))
