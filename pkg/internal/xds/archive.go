@@ -6,10 +6,9 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
+	"weak"
 
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -19,168 +18,117 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
-// The records of the archive: the list of proxies, the history of each, and each distinct resource once.
-const (
-	proxiesRecord        = "xds/proxies"
-	historyRecordPrefix  = "xds/history/"
-	resourceRecordPrefix = "xds/resource/"
-)
+// The writing waits for a lull of archiveDelay, which keeps it out of the way of a change and merges a burst of them.
+// It waits no longer than archivePatience. A replica waits only archiveDelay, since its proxies may move to another.
+const archiveDelay, archivePatience = 200 * time.Millisecond, 5 * time.Second
 
-const (
-	// The writing waits for a lull of archiveDelay, but no longer than archivePatience. That keeps it out of the way of a change, and merges a burst of them.
-	archiveDelay, archivePatience = 200 * time.Millisecond, 5 * time.Second
-	// A deleted proxy keeps its history for one or two sweeps, since one that is restarted may be deleted in between.
-	sweepInterval = time.Hour
-)
-
-// storedHistory is the record of one history.
-type storedHistory struct {
-	// Versions has, by type, those of the good config with nothing between them. An older record has Good in its place.
-	Versions []string  `json:"versions,omitempty"`
-	Good     []edition `json:"good,omitempty"`
-	Setbacks []setback `json:"setbacks,omitempty"`
-	Envoy    string    `json:"envoy"`
-	Workload workload  `json:"workload"`
-}
-
-// editions reads either form. Those of Versions have no names.
-func (h storedHistory) editions() []edition {
-	all := slices.Clip(h.Good)
-	for t, versions := range h.Versions {
-		for version := range slices.Chunk([]byte(versions), envoy.VersionLength) {
-			all = append(all, edition{envoy.Reference{Type: xdsType(t)}, string(version)})
-		}
-	}
-	return all
-}
-
-type archived struct {
-	history
-	// envoy is the version that gave the verdicts.
-	envoy string
-	// workload is whose history it is.
-	workload workload
-}
-
-// record is nil for an entry without a config.
-func (e archived) record() []byte {
-	if e.good == nil {
-		return nil
-	}
-	stored := storedHistory{Setbacks: e.setbacks, Envoy: e.envoy, Workload: e.workload}
-	for _, resources := range e.good {
-		versions := make([]string, 0, len(resources))
-		for _, resource := range resources {
-			versions = append(versions, resource.Version)
-		}
-		slices.Sort(versions)
-		stored.Versions = append(stored.Versions, strings.Join(versions, ""))
-	}
-	record, _ := json.Marshal(stored) //nolint:errchkjson // strings and numbers always encode
-	return record
-}
-
-// archive keeps each proxy's history across its restarts and the zone's. It is safe for concurrent use.
+// archive keeps each proxy's history across its restarts and the zone's. Another replica may
+// have served a proxy last, so the store alone says what it holds. It is safe for concurrent use.
 type archive struct {
-	store   store.Store
-	log     *slog.Logger
-	changed chan struct{}
+	store    store.Store
+	encoder  *envoy.Encoder
+	log      *slog.Logger
+	isShared bool
+	changed  chan struct{}
 
-	mu      sync.Mutex
-	entries map[api.Key]archived
-	dirty   map[api.Key]bool
+	mu sync.Mutex
+	// unsaved holds an entry until the store does.
+	unsaved map[api.Key]*archived
+	// decoded has, by version, the resources that were read. Proxies come back together, and share most.
+	decoded map[string]weak.Pointer[envoy.Resource]
 
-	// Only run touches these. uses counts the written configs that hold each version.
-	written map[api.Key]*envoy.Config
-	uses    map[string]int
-	orphans map[api.Key]bool
-	// unsaved holds records until a write succeeds, since written and uses already count on them.
-	unsaved map[string][]byte
+	// Only run touches it.
+	garbage garbage
 }
 
-func historyRecord(key api.Key) string {
-	return historyRecordPrefix + string(key.Type) + "/" + key.Mesh + "/" + key.Name
-}
-
-func openArchive(s store.Store, encoder *envoy.Encoder, log *slog.Logger) *archive {
-	a := &archive{
-		store: s, log: log, changed: make(chan struct{}, 1), unsaved: map[string][]byte{},
-		entries: map[api.Key]archived{}, dirty: map[api.Key]bool{}, written: map[api.Key]*envoy.Config{}, uses: map[string]int{},
+func newArchive(config Config, encoder *envoy.Encoder) *archive {
+	return &archive{
+		store: config.Store, encoder: encoder, log: config.Logger, isShared: config.IsReplica, changed: make(chan struct{}, 1),
+		unsaved: map[api.Key]*archived{}, decoded: map[string]weak.Pointer[envoy.Resource]{},
 	}
-	var keys []api.Key
-	state, decoded := s.Status().Snapshot(), map[string]*envoy.Resource{}
-	if list := state.Record(proxiesRecord); list != nil {
-		if err := json.Unmarshal(list, &keys); err != nil {
-			log.Error("cannot read the proxies' last good configurations", "error", err)
-		}
-	}
-	for _, key := range keys {
-		entry, err := load(state, key, encoder, decoded)
-		if err != nil {
-			log.Error("cannot read a proxy's last good configuration", "proxy", key, "error", err)
-			continue
-		}
-		a.entries[key], a.written[key] = entry, entry.good
-		for _, resource := range entry.good.All() {
-			a.uses[resource.Version]++
-		}
-	}
-	return a
-}
-
-func load(state store.Reader, key api.Key, encoder *envoy.Encoder, decoded map[string]*envoy.Resource) (archived, error) {
-	var stored storedHistory
-	if err := json.Unmarshal(state.Record(historyRecord(key)), &stored); err != nil {
-		return archived{}, err
-	}
-	good := envoy.NewConfig()
-	for _, e := range stored.editions() {
-		if decoded[e.Version] == nil {
-			if e.Type < 0 || e.Type >= typeCount {
-				return archived{}, errors.New("it holds a type that this release does not serve")
-			}
-			resource, err := encoder.Decode(&anypb.Any{TypeUrl: e.Type.URL(), Value: state.Record(resourceRecordPrefix + e.Version)})
-			if err != nil || resource.Version != e.Version {
-				return archived{}, errors.Join(errors.New("the "+e.Type.String()+" resource "+e.Version+" is damaged"), err)
-			}
-			decoded[e.Version] = resource
-		}
-		good[e.Type][decoded[e.Version].Name] = decoded[e.Version]
-	}
-	return archived{history{good, stored.Setbacks}, stored.Envoy, stored.Workload}, nil
 }
 
 // get forgets what another version of Envoy rejected.
-func (a *archive) get(key api.Key, envoyVersion string) archived {
+func (a *archive) get(key api.Key, envoyVersion string) (entry archived) {
 	a.mu.Lock()
-	defer a.mu.Unlock()
-	entry := a.entries[key]
+	unsaved, state := a.unsaved[key], a.store.Status().Snapshot()
+	a.mu.Unlock()
+	if unsaved != nil {
+		entry = *unsaved
+	} else if record := state.Record(historyRecord(key)); record != nil {
+		var err error
+		if entry, err = a.load(state, record); err != nil {
+			a.log.Error("cannot read a proxy's last good configuration", "proxy", key, "error", err)
+		}
+	}
 	if entry.envoy != envoyVersion {
 		entry.setbacks = nil
 	}
 	return entry
 }
 
+func (a *archive) load(state store.Reader, record []byte) (archived, error) {
+	var stored storedHistory
+	if err := json.Unmarshal(record, &stored); err != nil {
+		return archived{}, err
+	}
+	good := envoy.NewConfig()
+	for t, version := range stored.versions() {
+		if t >= typeCount {
+			return archived{}, errors.New("it holds a type that this release does not serve")
+		}
+		resource, err := a.loadResource(state, t, version)
+		if err != nil {
+			return archived{}, err
+		}
+		good[t][resource.Name] = resource
+	}
+	return archived{history{good, stored.Setbacks}, stored.Envoy, stored.Workload}, nil
+}
+
+func (a *archive) loadResource(state store.Reader, t xdsType, version string) (*envoy.Resource, error) {
+	a.mu.Lock()
+	known := a.decoded[version].Value()
+	a.mu.Unlock()
+	if known != nil {
+		return known, nil
+	}
+	resource, err := a.encoder.Decode(&anypb.Any{TypeUrl: t.URL(), Value: state.Record(resourceRecordPrefix + version)})
+	if err != nil || resource.Version != version {
+		return nil, errors.Join(errors.New("the "+t.String()+" resource "+version+" is damaged"), err)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.decoded[resource.Version] = weak.Make(resource)
+	return resource, nil
+}
+
 func (a *archive) put(key api.Key, entry archived) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.entries[key], a.dirty[key] = entry, true
+	a.unsaved[key] = &entry
 	loop.Wake(a.changed)
 }
 
 // run writes what has changed until ctx ends, and then once more.
 func (a *archive) run(ctx context.Context) {
-	sweeps := time.NewTicker(sweepInterval)
+	sweeps, lasting := time.NewTicker(sweepInterval), context.WithoutCancel(ctx)
 	defer sweeps.Stop()
-	for ctx.Err() == nil {
+	for isLast := false; !isLast; {
+		isDue := false
 		select {
 		case <-ctx.Done():
 		case <-sweeps.C:
-			a.sweep()
+			isDue = true
 		case <-a.changed:
 			a.awaitLull(ctx)
 		}
-		if err := a.flush(context.WithoutCancel(ctx)); err != nil {
+		isLast = ctx.Err() != nil
+		err := a.flush(lasting)
+		if err == nil && (isDue || a.garbage.hasPiledUp()) {
+			err = a.sweep(lasting, time.Now())
+		}
+		if err != nil {
 			a.log.Error("cannot store the proxies' last good configurations", "error", err)
 		}
 	}
@@ -188,7 +136,7 @@ func (a *archive) run(ctx context.Context) {
 
 func (a *archive) awaitLull(ctx context.Context) {
 	for began := time.Now(); time.Since(began) < archivePatience; {
-		if !loop.Rest(ctx, archiveDelay) {
+		if !loop.Rest(ctx, archiveDelay) || a.isShared {
 			return
 		}
 		select {
@@ -199,67 +147,37 @@ func (a *archive) awaitLull(ctx context.Context) {
 	}
 }
 
-func (a *archive) sweep() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	state, orphans := a.store.Snapshot(), map[api.Key]bool{}
-	for key := range a.entries {
-		if orphans[key] = state.Get(key) == nil; orphans[key] && a.orphans[key] {
-			delete(a.entries, key)
-			a.dirty[key] = true
-		}
-	}
-	a.orphans = orphans
-}
-
 func (a *archive) flush(ctx context.Context) error {
 	a.mu.Lock()
-	batch := map[api.Key]archived{}
-	for key := range a.dirty {
-		batch[key] = a.entries[key]
-	}
-	clear(a.dirty)
+	batch := maps.Clone(a.unsaved)
 	a.mu.Unlock()
 
-	records, members := a.unsaved, false
+	histories, resources := make(map[string][]byte, len(batch)), map[string]*envoy.Resource{}
 	for key, entry := range batch {
-		members = members || (entry.good == nil) != (a.written[key] == nil)
-		a.replace(key, entry, records)
-	}
-	if members {
-		records[proxiesRecord], _ = json.Marshal(slices.SortedFunc(maps.Keys(a.written), api.Key.Compare)) //nolint:errchkjson // strings always encode
+		if histories[historyRecord(key)] = entry.record(); entry.good != nil {
+			for _, resource := range entry.good.All() {
+				resources[resource.Version] = resource
+			}
+		}
 	}
 	_, err := a.store.Status().Update(ctx, func(tx store.Tx) error {
-		for name, value := range records {
-			tx.SetRecord(name, value)
+		for name, record := range histories {
+			tx.SetRecord(name, record)
+		}
+		for version, resource := range resources {
+			name := resourceRecordPrefix + version
+			if a.garbage.spare(name); tx.Record(name) == nil {
+				tx.SetRecord(name, resource.Payload.GetValue())
+				a.garbage.added += len(resource.Payload.GetValue())
+			}
 		}
 		return nil
 	})
-	if err == nil {
-		a.unsaved = map[string][]byte{}
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// replace adds to records what it takes to store one entry, or to delete it if it has no config.
-func (a *archive) replace(key api.Key, entry archived, records map[string][]byte) {
-	old := a.written[key]
-	delete(a.written, key)
-	if records[historyRecord(key)] = entry.record(); entry.good != nil {
-		for _, resource := range entry.good.All() {
-			if a.uses[resource.Version]++; a.uses[resource.Version] == 1 {
-				records[resourceRecordPrefix+resource.Version] = resource.Payload.GetValue()
-			}
-		}
-		a.written[key] = entry.good
-	}
-	if old == nil {
-		return
-	}
-	for _, resource := range old.All() {
-		if a.uses[resource.Version]--; a.uses[resource.Version] == 0 {
-			delete(a.uses, resource.Version)
-			records[resourceRecordPrefix+resource.Version] = nil
-		}
-	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.unsaved, func(key api.Key, entry *archived) bool { return batch[key] == entry })
+	return nil
 }
