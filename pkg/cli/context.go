@@ -3,11 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kds-mesh/kds/api/client"
+	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
 )
 
@@ -51,7 +51,7 @@ func (c *ctl) addContext(saved *contexts, name string) error {
 		return fmt.Errorf("--api: %w", err)
 	}
 	if added.CAFile != "" {
-		content, err := os.ReadFile(added.CAFile)
+		content, err := textfile.Read(added.CAFile)
 		if err != nil {
 			return err
 		}

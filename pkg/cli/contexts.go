@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kds-mesh/kds/internal/suggest"
+	"github.com/kds-mesh/kds/internal/textfile"
 )
 
 // apiContext is an address and the credentials for it.
@@ -58,7 +59,7 @@ func (c *ctl) loadContexts() (contexts, error) {
 	if err != nil {
 		return loaded, nil //nolint:nilerr // without a home there are no contexts, and flags still work
 	}
-	content, err := os.ReadFile(path)
+	content, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return loaded, nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/internal/suggest"
 	"github.com/kds-mesh/kds/internal/terminal"
+	"github.com/kds-mesh/kds/internal/textfile"
 )
 
 const (
@@ -57,7 +58,7 @@ func set(flag *pflag.Flag, source string, values ...string) error {
 }
 
 func applyConfigFile(cmd *cobra.Command, path string) error {
-	content, err := os.ReadFile(path)
+	content, err := textfile.Read(path)
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}

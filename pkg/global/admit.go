@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
 	"strings"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 )
 
@@ -73,7 +73,7 @@ func (g *global) Join(globalURL string) (join auth.Join, err error) {
 	if g.TLSCertFile == "" {
 		join.Pin = g.Authority.Pin()
 	} else if g.config.TLSCAFile != "" {
-		roots, err := os.ReadFile(g.config.TLSCAFile)
+		roots, err := textfile.Read(g.config.TLSCAFile)
 		join.CA = string(roots)
 		return join, err
 	}

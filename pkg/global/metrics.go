@@ -1,10 +1,10 @@
 package global
 
 import (
-	"os"
 	"time"
 
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
 	"github.com/kds-mesh/kds/pkg/internal/gauges"
 )
@@ -15,7 +15,7 @@ func (g *global) exportGauges() {
 	gauges.ExportCertificate(g.Metrics, gauges.MeshCA, g.writer.Phases.FirstExpiry)
 	if g.config.TLSCAFile != "" {
 		gauges.ExportCertificate(g.Metrics, gauges.ServingCA, func() time.Time {
-			text, _ := os.ReadFile(g.config.TLSCAFile) // no series while it is being replaced
+			text, _ := textfile.Read(g.config.TLSCAFile) // no series while it is being replaced
 			return ca.Expiry(text)
 		})
 	}

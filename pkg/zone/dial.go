@@ -8,18 +8,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/loopback"
+	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
@@ -115,14 +113,13 @@ func (c Config) readJoin() (auth.Join, error) {
 		return auth.Join{}, errors.New("give --join or --join-file, not both")
 	case c.JoinFile != "":
 		var err error
-		if text, err = os.ReadFile(c.JoinFile); err != nil {
+		if text, err = textfile.Read(c.JoinFile); err != nil {
 			return auth.Join{}, fmt.Errorf("--join-file: %w", err)
 		}
 		source = c.JoinFile
 	case c.Join == "":
 		return auth.Join{}, nil
 	}
-	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what cannot be decoded is no join string
 	join, err := auth.ParseJoin(string(text))
 	if err != nil {
 		return join, fmt.Errorf("%s: %w", source, err)

@@ -10,7 +10,7 @@ import (
 // Expiry returns when the first certificate of a PEM text expires, or zero if it has none.
 func Expiry(text []byte) time.Time {
 	var chain [][]byte
-	for block, rest := pem.Decode(withoutBOM(text)); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		chain = append(chain, block.Bytes)
 	}
 	return firstExpiry(chain)

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
+
+	"github.com/kds-mesh/kds/internal/textfile"
 )
 
 // FileConfig serves the user's certificate. It looks at the files in each
@@ -40,8 +41,8 @@ type certificateFiles struct {
 func (f *certificateFiles) load() (certificate *tls.Certificate, changed bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	chain, chainErr := os.ReadFile(f.certificateFile)
-	key, keyErr := os.ReadFile(f.keyFile)
+	chain, chainErr := textfile.Read(f.certificateFile)
+	key, keyErr := textfile.Read(f.keyFile)
 	content := bytes.Join([][]byte{chain, key}, []byte{0})
 	if bytes.Equal(content, f.content) {
 		return f.current, false, nil
@@ -50,7 +51,7 @@ func (f *certificateFiles) load() (certificate *tls.Certificate, changed bool, e
 	if err := errors.Join(chainErr, keyErr); err != nil {
 		return f.current, true, err
 	}
-	pair, err := tls.X509KeyPair(withoutBOM(chain), withoutBOM(key))
+	pair, err := tls.X509KeyPair(chain, key)
 	if err != nil {
 		return f.current, true, fmt.Errorf("%s with %s: %w", f.certificateFile, f.keyFile, err)
 	}
@@ -58,12 +59,10 @@ func (f *certificateFiles) load() (certificate *tls.Certificate, changed bool, e
 	return f.current, true, nil
 }
 
-func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
-
 // Pool returns the certificates of a PEM text.
 func Pool(text []byte) (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(withoutBOM(text)) {
+	if !pool.AppendCertsFromPEM(text) {
 		return nil, errors.New("it holds no certificate in PEM")
 	}
 	return pool, nil
@@ -71,7 +70,7 @@ func Pool(text []byte) (*x509.CertPool, error) {
 
 // ReadPool returns the certificates in a PEM file.
 func ReadPool(path string) (*x509.CertPool, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
+	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/pkg/cli/internal/mirror"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
@@ -40,11 +41,11 @@ func (o Options) CopyFiles(ctx context.Context, zone *client.Client, proxy *api.
 	switch {
 	case o.Credentials == nil:
 	case tokenFile != "":
-		text, err := os.ReadFile(tokenFile)
+		text, err := textfile.Read(tokenFile)
 		if err != nil {
 			return err
 		}
-		token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+		token = strings.TrimSpace(string(text))
 	default:
 		o.TokenLifetime = 10 * time.Minute
 		issued, issueErr := o.CreateToken(ctx, zone, proxy.Key)

@@ -10,6 +10,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/kds-mesh/kds/internal/textfile"
 )
 
 // podTokenCheck is far shorter than the time by which the kubelet renews a token ahead of its expiry.
@@ -64,7 +66,7 @@ func RunInPod(ctx context.Context, config PodConfig) (err error) {
 }
 
 func (s *sidecar) passOnToken(file string) error {
-	content, err := os.ReadFile(file)
+	content, err := textfile.Read(file)
 	if err != nil {
 		return fmt.Errorf("--proxy-token-file: %w", err)
 	}
