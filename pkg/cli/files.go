@@ -9,6 +9,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/internal/selector"
 )
 
 // resourcesPerNote is how often progress is shown. Fewer take a fraction of a second.
@@ -32,16 +33,24 @@ func addFileFlags(cmd *cobra.Command) *files {
 	return f
 }
 
-func parsePairs(flag string, pairs []string) (map[string]string, error) {
+func parseVariables(pairs []string) (map[string]string, error) {
 	parsed := map[string]string{}
 	for _, pair := range pairs {
 		key, value, ok := strings.Cut(pair, "=")
-		if !ok || key == "" || strings.HasSuffix(key, "!") {
-			return nil, fmt.Errorf("%s takes key=value", flag)
+		if !ok || key == "" {
+			return nil, errors.New("-v takes key=value")
 		}
 		parsed[key] = value
 	}
 	return parsed, nil
+}
+
+func parseSelector(terms []string) (map[string]string, error) {
+	labels, err := selector.Parse(terms)
+	if err != nil {
+		return nil, fmt.Errorf("-l: %w", err)
+	}
+	return labels, nil
 }
 
 // read fails only if it cannot read. What is wrong with the content is in the reader.
@@ -49,7 +58,7 @@ func (f *files) read(cmd *cobra.Command, types *api.Types) (*manifest.Reader, er
 	if len(f.paths) == 0 {
 		return nil, errors.New("-f is needed: a file, a folder, or - for stdin")
 	}
-	variables, err := parsePairs("-v", f.variables)
+	variables, err := parseVariables(f.variables)
 	if err != nil {
 		return nil, err
 	}

@@ -61,7 +61,7 @@ func (c *ctl) find(ctx context.Context, cmd *cobra.Command, server *client.Clien
 		return nil, false, err
 	}
 	options := client.ListOptions{}
-	if options.Labels, err = parsePairs("-l", s.labels); err != nil {
+	if options.Labels, err = parseSelector(s.labels); err != nil {
 		return nil, false, err
 	}
 	if d.MeshScoped && !s.allMeshes {

@@ -25,12 +25,12 @@ type envoyImport struct {
 func addEnvoyImportFlags(cmd *cobra.Command) *envoyImport {
 	e := &envoyImport{}
 	cmd.Flags().StringVar(&e.name, "name", "", "`name` of the EnvoyConfig that an Envoy file becomes (default: the file's)")
-	cmd.Flags().StringArrayVarP(&e.selector, "selector", "l", nil, "`key=value` label of the Dataplanes that get it; may be repeated (default: app=NAME)")
+	cmd.Flags().StringSliceVarP(&e.selector, "selector", "l", nil, "`key=value` label of the Dataplanes that get it; may be repeated (default: app=NAME)")
 	return e
 }
 
 func (e *envoyImport) options() (*manifest.EnvoyImport, error) {
-	selector, err := parsePairs("--selector", e.selector)
+	selector, err := parseSelector(e.selector)
 	return &manifest.EnvoyImport{Name: e.name, Selector: selector}, err
 }
 

@@ -32,11 +32,8 @@ func (p *pruning) read(cmd *cobra.Command, input *files, types *api.Types, optio
 	if p.wanted != (len(p.labels) > 0) {
 		return nil, errors.New("--prune and -l go together: the labels say what may be deleted")
 	}
-	if options.Prune, err = parsePairs("-l", p.labels); err != nil {
+	if options.Prune, err = parseSelector(p.labels); err != nil {
 		return nil, err
-	}
-	if len(options.Prune) < len(p.labels) {
-		return nil, errors.New("-l takes each key once")
 	}
 	if reader, err = input.readValid(cmd, types, consequence); err != nil || !p.wanted {
 		return reader, err

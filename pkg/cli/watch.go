@@ -50,7 +50,7 @@ func (c *ctl) orWatch(cmd *cobra.Command, s *selection, out *choice, once func(*
 		}
 		typeName, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 		d, typeErr := c.findType(typeName)
-		labels, labelErr := parsePairs("-l", s.labels)
+		labels, labelErr := parseSelector(s.labels)
 		server, serverErr := c.connect(cmd)
 		if err := errors.Join(typeErr, labelErr, serverErr); err != nil {
 			return err

@@ -76,8 +76,9 @@ func filtersOf(d *api.Descriptor, query url.Values) ([]filter, error) {
 
 func tagFilter(pair string) filter {
 	key, value, _ := strings.Cut(pair, ":")
+	wanted := map[string]string{key: value}
 	return func(r *api.Resource) bool {
-		return slices.ContainsFunc(r.Spec.(*meshpb.Dataplane).TagSets(), func(tags map[string]string) bool { return tags[key] == value })
+		return slices.ContainsFunc(r.Spec.(*meshpb.Dataplane).TagSets(), func(tags map[string]string) bool { return api.HasAll(tags, wanted) })
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/selector"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/masked"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
@@ -19,15 +20,11 @@ type PruneInput struct {
 }
 
 func (in PruneInput) parse() (writes.Prune, error) {
-	prune := writes.Prune{Labels: map[string]string{}, Mesh: in.PruneMesh}
-	for _, pair := range in.Prune {
-		key, value, ok := strings.Cut(pair, "=")
-		if _, repeated := prune.Labels[key]; !ok || key == "" || repeated {
-			return prune, failure(http.StatusBadRequest, "prune must be KEY=VALUE, with each key once")
-		}
-		prune.Labels[key] = value
+	labels, err := selector.Parse(in.Prune)
+	if err != nil {
+		return writes.Prune{}, failure(http.StatusBadRequest, "prune: %v", err)
 	}
-	return prune, nil
+	return writes.Prune{Labels: labels, Mesh: in.PruneMesh}, nil
 }
 
 type applyInput struct {
