@@ -20,6 +20,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
+	"github.com/kds-mesh/kds/internal/routes"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -86,6 +87,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := grpc.NewServer(options...)
 	kdspb.RegisterKDSSyncServiceServer(server, &syncService{server: s})
 	kdspb.RegisterGlobalKDSServiceServer(server, &globalService{server: s})
+	routes.LogMethods(s.end.Logger, "kds", server)
 	pacing, stopPacing := context.WithCancel(ctx)
 	state := s.end.Store.Snapshot()
 	s.sessions.Go(func() { s.end.pacer.run(pacing, state) })

@@ -1,21 +1,30 @@
 package httpapi
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 	"strconv"
 
-	"github.com/kds-mesh/kds/api/rest"
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/store/backup"
 )
 
 func (s *server) addBackupRoute() {
-	s.handle(route{path: "/_backup", summary: "All of the store at one revision, with its keys and secrets", access: admin}, http.HandlerFunc(s.serveBackup))
+	s.handle(route{path: "/_backup", summary: "All of the store at one revision, with its keys and secrets", access: admin, query: []*huma.Param{
+		queryParameter("stale", huma.TypeBoolean, "Take what a replica holds even while it is out of touch with its database"),
+	}}, http.HandlerFunc(s.serveBackup))
 }
 
 func (s *server) serveBackup(w http.ResponseWriter, r *http.Request) {
-	if w.Header().Get(rest.StaleHeader) != "" && r.URL.Query().Get("stale") != "true" {
+	takesStale, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("stale"), "false"))
+	if err != nil {
+		writeError(w, failure(http.StatusBadRequest, "stale must be true or false"))
+		return
+	}
+	if callerOf(r.Context()).seesStale && !takesStale {
 		writeError(w, failure(http.StatusServiceUnavailable,
 			"no backup was taken: this replica is out of touch with its database; ask another, or save what it holds with --stale (stale=true)"))
 		return

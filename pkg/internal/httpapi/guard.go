@@ -31,6 +31,8 @@ type caller struct {
 	actor auth.Actor
 	// url is the request's, made absolute.
 	url *url.URL
+	// seesStale is set on a replica that could not catch up with its database for this request.
+	seesStale bool
 }
 
 type callerKey struct{}
@@ -56,21 +58,30 @@ func (c caller) has(needed access) bool {
 // ServeHTTP lets a request through to its route only if its caller may use it.
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// This comes before the token is checked, which another replica may have issued or revoked.
+	isStale := s.IsStale != nil && s.IsStale(r)
+	if isStale {
+		w.Header().Set(rest.StaleHeader, "true")
+	}
 	_, pattern := s.mux.Handler(r)
 	needed := s.access[pattern]
 	if pattern == "" {
 		needed = reader // to be told that there is no such route
 	}
 	who, refusal := s.authenticate(r, needed)
+	who.seesStale = isStale
 	ctx := context.WithValue(r.Context(), callerKey{}, who)
 	if refusal == nil && !who.has(needed) {
 		refusal = failure(http.StatusForbidden, "a token of the role %s may not %s %s", who.Role, r.Method, r.URL.Path)
 	}
-	switch {
+	switch _, queryErr := url.ParseQuery(r.URL.RawQuery); {
 	case refusal != nil:
 		writeError(w, s.deny(ctx, r.Method, refusal))
 	case pattern == "":
 		writeError(w, s.noRoute(w, r))
+	case queryErr != nil:
+		// Routes would drop what they cannot read, and a selector that has lost a term selects more.
+		writeError(w, failure(http.StatusBadRequest, "the query cannot be read: %v", queryErr))
 	default:
 		s.mux.ServeHTTP(w, r.WithContext(ctx))
 	}

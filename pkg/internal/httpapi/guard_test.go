@@ -140,6 +140,25 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Expect(send(handler, "GET /debug/pprof/heap", "", as(rest.Grant{Role: rest.RoleWriter}))).To(HaveHTTPStatus(http.StatusForbidden))
 	})
 
+	It("marks the answers of a stale replica, and takes a backup there only when told to", func() {
+		cutOff := config
+		cutOff.IsStale = func(*http.Request) bool { return true }
+		stale, err := httpapi.New(cutOff)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(send(stale, "GET /meshes", "")).To(And(HaveHTTPStatus(http.StatusOK), HaveHTTPHeaderWithValue(rest.StaleHeader, "true")))
+		Expect(send(stale, "GET /_backup", "")).To(And(HaveHTTPStatus(http.StatusServiceUnavailable), HaveHTTPBody(ContainSubstring("--stale"))))
+		Expect(send(stale, "GET /_backup?stale=maybe", "")).To(HaveHTTPStatus(http.StatusBadRequest))
+		Expect(send(stale, "GET /_backup?stale=true", "")).To(HaveHTTPBody(HavePrefix("kds-backup ")))
+		Expect(call("GET /_backup", "")).To(And(HaveHTTPStatus(http.StatusOK), HaveHTTPHeaderWithValue(rest.StaleHeader, "")))
+	})
+
+	DescribeTable("does not go on with the part of a selector that it can read", func(target string) {
+		Expect(call(target, policy("shop"))).To(And(HaveHTTPStatus(http.StatusBadRequest), HaveHTTPBody(ContainSubstring("the query cannot be read"))))
+	},
+		Entry("in a list", "GET /meshes?filter[labels.team]=a;b"),
+		Entry("to prune", "POST /_apply?prune=kuma.io/mesh=shop&prune=share=100%"),
+	)
+
 	It("answers probes under any Host, and nothing else", func() {
 		pod := host("192.0.2.8:5681")
 		Expect(call("GET /ready", "", pod)).To(HaveHTTPStatus(http.StatusOK))

@@ -17,6 +17,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/buildinfo"
+	"github.com/kds-mesh/kds/internal/routes"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/references"
@@ -58,6 +59,8 @@ type Config struct {
 	CA []byte
 	// TrustLoopback makes an admin of whoever calls from this machine without a token.
 	TrustLoopback bool
+	// IsStale runs before each request, and reports whether the store may lack what other replicas have written. It may be nil.
+	IsStale func(*http.Request) bool
 	// Profiles turns on /debug/pprof/.
 	Profiles   bool
 	InstanceID string
@@ -68,7 +71,7 @@ type Config struct {
 type server struct {
 	Config
 	types      *api.Types
-	mux        *http.ServeMux
+	mux        *routes.Mux
 	huma       huma.API
 	references *references.Checker
 	// access holds what each pattern of mux needs. A pattern that is not in it takes an admin.
@@ -77,7 +80,7 @@ type server struct {
 
 // New returns the API's handler.
 func New(config Config) (http.Handler, error) {
-	s := &server{Config: config, types: config.Store.Snapshot().Types(), mux: http.NewServeMux(), access: map[string]access{}}
+	s := &server{Config: config, types: config.Store.Snapshot().Types(), mux: routes.NewMux(config.Logger, "api"), access: map[string]access{}}
 	s.references = references.NewChecker(config.Store)
 	description := huma.DefaultConfig("kds", buildinfo.Version())
 	// The documentation page would load scripts from elsewhere, and the hooks add a field to every body.
@@ -112,6 +115,8 @@ type route struct {
 	access                access
 	// reads and returns name the schemas of bodies that are handled as raw JSON.
 	reads, returns string
+	// query describes the parameters of a route that reads them itself.
+	query []*huma.Param
 }
 
 // body is the output of an operation that answers with one value.

@@ -23,13 +23,17 @@ func jsonContent(schema *huma.Schema) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{jsonType: {Schema: schema}}
 }
 
+func queryParameter(name, typ, description string) *huma.Param {
+	return &huma.Param{Name: name, In: "query", Description: description, Schema: &huma.Schema{Type: typ}}
+}
+
 func schemaRef(name string) *huma.Schema { return &huma.Schema{Ref: "#/components/schemas/" + name} }
 
 func (s *server) operation(r route) huma.Operation {
 	registry := s.huma.OpenAPI().Components.Schemas
 	operation := huma.Operation{
 		OperationID: strings.ToLower(r.method) + strings.NewReplacer("/", "-", "{", "by-", "}", "").Replace(r.path),
-		Method:      r.method, Path: r.path, Summary: r.summary, DefaultStatus: http.StatusOK, BodyReadTimeout: bodyReadTimeout,
+		Method:      r.method, Path: r.path, Summary: r.summary, DefaultStatus: http.StatusOK, BodyReadTimeout: bodyReadTimeout, Parameters: r.query,
 		// A write must not go ahead as if it had honoured, say, ?dryrun=true.
 		RejectUnknownQueryParameters: r.method != http.MethodGet,
 		Responses: map[string]*huma.Response{

@@ -6,6 +6,8 @@ import (
 	"runtime/pprof"
 	"strconv"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 )
 
 const (
@@ -16,7 +18,11 @@ const (
 // addProfileRoutes does without net/http/pprof. To import that would add routes to the default
 // mux of a program that embeds kds, and one of them shows the command line, which may hold a secret.
 func (s *server) addProfileRoutes() {
-	s.handle(route{path: "/debug/pprof/{name}", summary: "A profile for go tool pprof, with --pprof", access: admin}, http.HandlerFunc(s.serveProfile))
+	s.handle(route{path: "/debug/pprof/{name}", summary: "A profile for go tool pprof, with --pprof", access: admin, query: []*huma.Param{
+		queryParameter("seconds", huma.TypeInteger, "For profile: how long to watch the CPU, up to 300; 30 if absent"),
+		queryParameter("gc", huma.TypeInteger, "1 collects garbage first"),
+		queryParameter("debug", huma.TypeInteger, "1 or 2 gives text"),
+	}}, http.HandlerFunc(s.serveProfile))
 }
 
 func (s *server) serveProfile(w http.ResponseWriter, r *http.Request) {

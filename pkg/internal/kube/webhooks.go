@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kds-mesh/kds/internal/loop"
+	"github.com/kds-mesh/kds/internal/routes"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
 	"github.com/kds-mesh/kds/pkg/internal/process"
 )
@@ -41,13 +42,13 @@ func (c *Cluster) listenForWebhooks(ctx context.Context) (net.Listener, error) {
 
 // Serve answers the webhooks until ctx ends.
 func (c *Cluster) Serve(ctx context.Context) error {
-	routes := http.NewServeMux()
-	routes.Handle("POST /validate", &admission.Webhook{Handler: admission.HandlerFunc(c.validate)})
+	hooks := routes.NewMux(c.Logger, "webhooks")
+	hooks.Handle("POST /validate", &admission.Webhook{Handler: admission.HandlerFunc(c.validate)})
 	if c.isZone() {
-		routes.Handle("POST /inject", &admission.Webhook{Handler: admission.HandlerFunc(c.inject)})
+		hooks.Handle("POST /inject", &admission.Webhook{Handler: admission.HandlerFunc(c.inject)})
 	}
 	server := &http.Server{
-		Handler: routes, ReadTimeout: webhookTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: hooks, ReadTimeout: webhookTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug),
 	}
 	return process.ServeHTTP(ctx, server, c.webhooks)

@@ -25,7 +25,7 @@ const (
 // Serve runs the API and the given tasks until ctx ends or one of them fails, and waits for all to stop.
 func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.Writer, tasks ...func(context.Context) error) error {
 	handler, err := httpapi.New(httpapi.Config{
-		Role: role, Store: p.Store, Writer: writer, Keyring: p.Keyring, Audit: p.Audit, CA: p.Authority.PEM(),
+		Role: role, Store: p.Store, Writer: writer, Keyring: p.Keyring, Audit: p.Audit, CA: p.Authority.PEM(), IsStale: p.Replicas.IsStale,
 		TrustLoopback: !p.RequireToken, Profiles: p.Profiles, InstanceID: p.InstanceID, Metrics: p.Metrics, Logger: p.Logger,
 	})
 	if err != nil {
@@ -36,7 +36,7 @@ func (p *Process) Serve(ctx context.Context, role httpapi.Role, writer *writes.W
 		group.Go(func() error { return task(ctx) })
 	}
 	server := &http.Server{
-		Handler: p.Replicas.Confirming(handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx }, // so that a request that waits ends with the process
 		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelDebug),
 	}

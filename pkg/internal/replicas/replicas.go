@@ -18,7 +18,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/broadcast"
 	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/postgres"
@@ -133,22 +132,15 @@ func (g *Group) confirm(ctx context.Context) error {
 	return err
 }
 
-// Confirming makes an API see all that was written through any replica before
-// a request came, tokens included, or else mark its answer as stale.
-func (g *Group) Confirming(api http.Handler) http.Handler {
-	if g == nil {
-		return api
+// IsStale catches up with all that was written through any replica before a
+// request of the API came, tokens included, and reports whether that has failed.
+func (g *Group) IsStale(r *http.Request) bool {
+	switch path := r.URL.Path; {
+	case g == nil:
+		return false
+	case path == "/ready" || path == "/healthy" || path == "/metrics" || strings.HasPrefix(path, "/gui/"):
+		return g.store.Trouble() != nil
+	default:
+		return g.confirm(r.Context()) != nil
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var err error
-		if path := r.URL.Path; path == "/ready" || path == "/healthy" || path == "/metrics" || strings.HasPrefix(path, "/gui/") {
-			err = g.store.Trouble()
-		} else {
-			err = g.confirm(r.Context())
-		}
-		if err != nil {
-			w.Header().Set(rest.StaleHeader, "true")
-		}
-		api.ServeHTTP(w, r)
-	})
 }

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/kds-mesh/kds/internal/routes"
 	"github.com/kds-mesh/kds/pkg/internal/sniff"
 )
 
@@ -51,17 +52,18 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 	)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(streams, &service{server: s})
 	healthv3.RegisterHealthDiscoveryServiceServer(streams, &drainReports{server: s})
-	routes, separate := http.NewServeMux(), newSessions(ctx, s)
+	handlers, separate := routes.NewMux(s.config.Logger, "xds"), newSessions(ctx, s)
 	defer separate.wait()
 	for _, service := range typeServices() {
 		service.register(streams, separate)
-		routes.Handle("POST "+service.path, separate.restHandler(service.typ))
+		handlers.Handle("POST "+service.path, separate.restHandler(service.typ))
 	}
 	for pattern, handler := range s.config.Routes {
-		routes.Handle(pattern, handler)
+		handlers.Handle(pattern, handler)
 	}
+	routes.LogMethods(s.config.Logger, "xds", streams)
 	requests := &http.Server{
-		Handler: http.MaxBytesHandler(routes, maxRequestSize), ReadHeaderTimeout: patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: http.MaxBytesHandler(handlers, maxRequestSize), ReadHeaderTimeout: patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}
