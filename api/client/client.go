@@ -19,6 +19,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/loopback"
+	"github.com/kds-mesh/kds/internal/network"
 )
 
 // Options are a client's credentials. On loopback none are needed.
@@ -49,7 +50,7 @@ func New(address string, options Options) (*Client, error) {
 	if options.Token != "" && base.Scheme == "http" && !loopback.IsHost(base.Hostname()) {
 		return nil, fmt.Errorf("a token is not sent in plaintext to %s; use https://", base.Host)
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: options.RootCAs, MinVersion: tls.VersionTLS12}}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: network.Dial, TLSClientConfig: &tls.Config{RootCAs: options.RootCAs, MinVersion: tls.VersionTLS12}}
 	// A redirect would turn a write into a read, or take the token elsewhere.
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{base: base, token: options.Token, onStale: options.OnStale, types: api.NewTypes(), http: &http.Client{Transport: transport, CheckRedirect: noRedirects}}, nil

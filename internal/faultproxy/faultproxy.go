@@ -1,17 +1,21 @@
 // Package faultproxy is a TCP proxy on loopback with which tests break a link.
-// A fault strikes the connections that are open; new ones work unless refused.
+// A fault that needs no healing strikes the connections that are open; new ones work unless refused.
 package faultproxy
 
 import (
+	"context"
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/kds-mesh/kds/internal/network"
 )
 
 // Proxy is safe for concurrent use.
 type Proxy struct {
 	listener net.Listener
 	tasks    sync.WaitGroup
+	weather  weather
 
 	mu sync.Mutex
 	// target is empty while connections are refused.
@@ -22,12 +26,17 @@ type Proxy struct {
 type pair struct {
 	client, server net.Conn
 	// frozen drops all bytes, and hides from each side that the other has closed.
-	frozen atomic.Bool
+	frozen  atomic.Bool
+	closed  chan struct{}
+	closing sync.Once
 }
 
 // Start forwards a free port to the HOST:PORT target.
-func Start(target string) (*Proxy, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func Start(target string) (*Proxy, error) { return StartIn(context.Background(), target) }
+
+// StartIn is Start on the [network] of a context.
+func StartIn(ctx context.Context, target string) (*Proxy, error) {
+	listener, err := network.Listen(ctx, "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +47,7 @@ func Start(target string) (*Proxy, error) {
 			if err != nil {
 				return
 			}
-			p.forward(client)
+			p.forward(ctx, client)
 		}
 	})
 	return p, nil
@@ -47,7 +56,7 @@ func Start(target string) (*Proxy, error) {
 // Address is the HOST:PORT to dial.
 func (p *Proxy) Address() string { return p.listener.Addr().String() }
 
-func (p *Proxy) forward(client net.Conn) {
+func (p *Proxy) forward(ctx context.Context, client net.Conn) {
 	// Dialling under the lock leaves no connection that a fault could miss.
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,31 +64,36 @@ func (p *Proxy) forward(client net.Conn) {
 		_ = client.Close()
 		return
 	}
-	server, err := net.Dial("tcp", p.target)
+	server, err := network.Dial(ctx, "tcp", p.target)
 	if err != nil {
 		_ = client.Close()
 		return
 	}
-	c := &pair{client: client, server: server}
+	c := &pair{client: client, server: server, closed: make(chan struct{})}
 	p.pairs[c] = true
-	p.tasks.Go(func() { c.copy(client, server) })
-	p.tasks.Go(func() { c.copy(server, client) })
+	p.tasks.Go(func() { p.copy(c, ToClient, client, server) })
+	p.tasks.Go(func() { p.copy(c, ToServer, server, client) })
 }
 
-func (c *pair) copy(to, from net.Conn) {
-	buffer := make([]byte, 32<<10)
+func (p *Proxy) copy(c *pair, direction Direction, to, from net.Conn) {
+	buffer := make([]byte, 16<<10)
 	for err := error(nil); err == nil; {
 		var n int
-		if n, err = from.Read(buffer); n > 0 && !c.frozen.Load() {
+		n, err = from.Read(buffer)
+		if p.weather.await(direction, c.closed); n > 0 && !c.frozen.Load() {
 			_, err = to.Write(buffer[:n])
 		}
 	}
 	if !c.frozen.Load() {
 		c.close()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.pairs, c)
 	}
 }
 
 func (c *pair) close() {
+	c.closing.Do(func() { close(c.closed) })
 	_ = c.client.Close()
 	_ = c.server.Close()
 }

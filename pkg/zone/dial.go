@@ -17,6 +17,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/loopback"
+	"github.com/kds-mesh/kds/internal/network"
 	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
@@ -141,7 +142,7 @@ func (c Config) trust(join auth.Join) (config *tls.Config, err error) {
 }
 
 // dialer reads the files again for each connection, so a new token needs no restart. Each goes to the next address.
-func (c Config) dialer(route globalRoute, log *slog.Logger) mux.Dialer {
+func (c Config) dialer(route globalRoute, over network.Network, log *slog.Logger) mux.Dialer {
 	c.Name = route.zone
 	dialled := 0
 	return func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
@@ -158,6 +159,9 @@ func (c Config) dialer(route globalRoute, log *slog.Logger) mux.Dialer {
 		}
 		if route.token != "" {
 			options = append(options, grpc.WithPerRPCCredentials(bearer(route.token)))
+		}
+		if over != nil {
+			options = append(options, grpc.WithContextDialer(over.Dial))
 		}
 		// Passing the name through leaves it to be resolved at each dial, and asks for no service config.
 		return grpc.NewClient("passthrough:///"+address, append(options, grpc.WithTransportCredentials(transport))...)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kds-mesh/kds/internal/network"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/hostnames"
 	"github.com/kds-mesh/kds/pkg/internal/offers"
@@ -103,7 +104,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if z.cluster, err = z.ConnectCluster(ctx, process.Host{Role: z, Writer: writer, AwaitRevision: z.awaitRevision}); err != nil {
 		return err
 	}
-	tasks := z.assemble(config, route, writer)
+	tasks := z.assemble(ctx, config, route, writer)
 	z.exportPins()
 	z.exportGauges(config, route, writer.Phases)
 	addresses := Addresses{API: z.APIListener.Addr().String(), XDS: z.listener.Addr().String()}
@@ -127,7 +128,7 @@ func (z *zone) prepareStore(ctx context.Context, writer *writes.Writer) error {
 }
 
 // assemble makes the parts of the zone, and returns the tasks that run them.
-func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
+func (z *zone) assemble(ctx context.Context, config Config, route globalRoute, writer *writes.Writer) []func(context.Context) error {
 	newPresence := func() *presence.Controller {
 		return presence.NewController(z.Store, cmp.Or(config.ProxyGrace, DefaultProxyGrace), z.Logger)
 	}
@@ -151,7 +152,7 @@ func (z *zone) assemble(config Config, route globalRoute, writer *writes.Writer)
 	linkConfig := z.LinkConfig(reconcile.ZoneProvidedFilter, reconcile.ZoneResourceMapper(z.name), z.forgettingPhases(z.warningOfUnenforced(reconcile.ZoneSyncCallback(synced))))
 	linkConfig.Store = synced
 	z.link = replicas.NewLink(z.Replicas, mux.ClientConfig{
-		Config: linkConfig, Zone: z.name, Dial: config.dialer(route, z.Logger), Addresses: len(route.addresses),
+		Config: linkConfig, Zone: z.name, Dial: config.dialer(route, network.Of(ctx), z.Logger), Addresses: len(route.addresses),
 		Admin: relaying{z}.AdminOutput, Advise: route.advise, Track: z.watermark.Track,
 	})
 	writer.BeforeApply = z.awaitFirstSync

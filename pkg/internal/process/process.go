@@ -21,6 +21,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/network"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
@@ -178,7 +179,7 @@ func (p *Process) Listen(ctx context.Context, flag, address string) (net.Listene
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, fmt.Errorf("%s must be HOST:PORT, not %q", flag, address)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	listener, err := network.Listen(ctx, address)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
