@@ -2,7 +2,6 @@ package xds
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -160,10 +159,10 @@ var _ = Describe("the cost of a change", func() {
 
 	It("is no response and nothing to archive if a proxy's configuration comes out the same", func(ctx SpecContext) {
 		z := newSite(2, 5)
-		Expect(z.server.archive.(*archive).flush(ctx)).To(Succeed())
+		Expect(z.server.archive.flush(ctx)).To(Succeed())
 		z.write(meshWideTimeout(15))
 		Expect(z.settle(z.wires...)).To(Equal(work{woken: 2, merges: 6}))
-		Expect(z.server.archive.(*archive).dirty).To(BeEmpty())
+		Expect(z.server.archive.unsaved).To(BeEmpty())
 	})
 
 	It("of an endpoint does not grow with the rest of a proxy's configuration", func() {
@@ -288,20 +287,10 @@ var _ = Describe("what is kept of a proxy", func() {
 		Expect(first.node.GetExtensions()).To(BeEmpty())
 	})
 
-	It("is read back from the archive, in its older form too", func(ctx SpecContext) {
+	It("is read back from the archive", func(ctx SpecContext) {
 		z := newSite(1, 3)
-		w, older := z.wires[0], storedHistory{}
-		Expect(z.server.archive.(*archive).flush(ctx)).To(Succeed())
-		reopened := func() *envoy.Config { return openArchive(z.store, envoy.NewEncoder(), w.log).get(w.key, "").good }
-		Expect(differ(w.target, reopened())).To(BeFalse())
-		for ref := range w.target.All() {
-			older.Good = append(older.Good, editionIn(w.target, ref))
-		}
-		Expect(z.store.Status().Update(ctx, func(tx store.Tx) error {
-			record, err := json.Marshal(older)
-			tx.SetRecord(historyRecord(w.key), record)
-			return err
-		})).Error().NotTo(HaveOccurred())
-		Expect(differ(w.target, reopened())).To(BeFalse())
+		w := z.wires[0]
+		Expect(z.server.archive.flush(ctx)).To(Succeed())
+		Expect(differ(w.target, newArchive(z.server.config, envoy.NewEncoder()).get(w.key, "").good)).To(BeFalse())
 	})
 })

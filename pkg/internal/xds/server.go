@@ -54,7 +54,7 @@ type Server struct {
 	config   Config
 	metrics  *metrics
 	refusals recentRefusals
-	archive  histories
+	archive  *archive
 	// builders has a place for each build that may run at once.
 	builders chan struct{}
 
@@ -77,11 +77,7 @@ func NewServer(config Config) *Server {
 	s := &Server{config: config, catalog: newCatalog(), streams: map[api.Key][]*stream{}, pending: map[*stream]bool{}, turns: newTurns()}
 	s.builders = make(chan struct{}, buildersPerCore*runtime.GOMAXPROCS(0))
 	s.metrics = newMetrics(config.Registerer, s)
-	if config.IsReplica {
-		s.archive = newSharedArchive(config.Store, s.catalog.encoder, config.Logger)
-	} else {
-		s.archive = openArchive(config.Store, s.catalog.encoder, config.Logger)
-	}
+	s.archive = newArchive(config, s.catalog.encoder)
 	state := config.Store.Snapshot()
 	s.catalog.update(state, func(*api.Resource, []policy.Topic) {})
 	s.followAbsences(state)

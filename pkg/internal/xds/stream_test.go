@@ -46,7 +46,7 @@ var _ = Describe("what a zone remembers of a proxy", func() {
 		func(ctx SpecContext, deleted bool, successor string, inherits bool) {
 			first := connect()
 			server.archive.put(key, archived{history: history{good: first.target}, workload: first.workload})
-			Expect(server.archive.(*archive).flush(ctx)).To(Succeed())
+			Expect(server.archive.flush(ctx)).To(Succeed())
 			if deleted {
 				fixture.Delete(s, key.Type, key.Name)
 				Eventually(time.Now).Should(BeTemporally(">", first.workload.Created.Add(time.Millisecond)))
@@ -65,13 +65,13 @@ var _ = Describe("what a zone remembers of a proxy", func() {
 
 	It("is stored whole by the write after one that failed", func(ctx SpecContext) {
 		entry := archived{history: history{good: connect().target}}
-		server.archive.(*archive).store = unwritable{s}
+		server.archive.store = unwritable{s}
 		server.archive.put(key, entry)
-		Expect(server.archive.(*archive).flush(ctx)).NotTo(Succeed())
-		server.archive.(*archive).store = s
+		Expect(server.archive.flush(ctx)).NotTo(Succeed())
+		server.archive.store = s
 		server.archive.put(key, entry)
-		Expect(server.archive.(*archive).flush(ctx)).To(Succeed())
-		Expect(openArchive(s, envoy.NewEncoder(), log).get(key, "").good).NotTo(BeNil())
+		Expect(server.archive.flush(ctx)).To(Succeed())
+		Expect(newArchive(server.config, envoy.NewEncoder()).get(key, "").good).NotTo(BeNil())
 	})
 
 	It("does not include a right to new certificates once it is deleted", func() {
