@@ -1,6 +1,10 @@
 package api
 
-import "regexp"
+import (
+	"regexp"
+
+	"github.com/kds-mesh/kds/internal/naming"
+)
 
 // ClientMatch narrows an inbound rule to some clients, by what their TLS handshake shows.
 type ClientMatch struct {
@@ -33,7 +37,7 @@ func (m ClientMatch) check(f field) {
 	if m.SpiffeID != nil && !spiffeIDPattern.MatchString(m.SpiffeID.Value) {
 		f.at("spiffeID").at("value").invalidf("must be a SPIFFE ID like spiffe://domain/path, with no trailing slash")
 	}
-	if m.SNI != nil && !subdomainPattern.MatchString(m.SNI.Value) {
+	if m.SNI != nil && !naming.IsSubdomain(m.SNI.Value) {
 		f.at("sni").at("value").invalidf("must be a host name in lower case")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // DataplaneType is the type of [meshpb.Dataplane].
@@ -51,7 +52,7 @@ func checkProxyAddress(f field, address string) {
 	case err == nil && (ip.IsUnspecified() || ip.Zone() != ""):
 		f.invalidf("must be an address that other proxies can dial, not %s", address)
 	case err == nil:
-	case subdomainPattern.MatchString(strings.ToLower(address)):
+	case naming.IsSubdomain(strings.ToLower(address)):
 		f.ignored("they resolve no host names, so the inbounds get no traffic; give an IP address")
 	default:
 		f.invalidf("must be an IP address or a host name")

@@ -5,11 +5,12 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/initial"
 )
 
 var _ = DescribeTable("the default policies are valid, and skipped by type", func(skipped string, want []string) {
 	var names []string
-	for _, policy := range api.DefaultPolicies(resourceOf(api.MeshType, "skipCreatingInitialPolicies: "+skipped)) {
+	for _, policy := range initial.Policies(resourceOf(api.MeshType, "skipCreatingInitialPolicies: "+skipped)) {
 		Expect(policy.Mesh).To(Equal("a"))
 		Expect(api.NewTypes().Get(policy.Type).Validate(policy).Of(api.Invalid)).To(BeEmpty())
 		names = append(names, policy.Name)

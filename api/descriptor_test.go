@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/internal/legacy"
 )
 
 var _ = Describe("the table of types", func() {
@@ -48,7 +49,7 @@ var _ = Describe("the table of types", func() {
 			api.MeshIdentityType, api.MeshTrustType, api.MeshOpenTelemetryBackendType),
 	)
 
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		It("refuses a "+string(retired.Type)+" with its replacement", func() {
 			reader := manifest.NewReader(types, manifest.Options{})
 			Expect(reader.Read("in.yaml", strings.NewReader("name: a\ntype: "+string(retired.Type)))).To(Succeed())

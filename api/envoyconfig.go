@@ -2,10 +2,10 @@ package api
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"slices"
 
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/internal/rawconfig"
 )
 
@@ -101,7 +101,7 @@ func checkEnvoyConfig(root field, r *Resource) {
 		switch {
 		case !referencePattern.MatchString(use.Name):
 			f.at(use.Field).invalidf("must be the name of a Secret: lower-case letters, digits, '-', '_' and '.'")
-		case IsMeshKeySecret(use.Name):
+		case meshca.IsKeySecret(use.Name):
 			f.at(use.Field).invalidf("is a key of the mesh itself, which no proxy gets")
 		}
 	}
@@ -110,17 +110,4 @@ func checkEnvoyConfig(root field, r *Resource) {
 func (c *EnvoyConfig) holdsSecret() bool {
 	return slices.ContainsFunc(c.Clusters, func(r EnvoyCluster) bool { return rawconfig.HoldsSecret(r.RawMessage) }) ||
 		slices.ContainsFunc(slices.Concat(c.Listeners, c.Routes, c.Endpoints, c.Secrets), func(r EnvoyResource) bool { return rawconfig.HoldsSecret(r.RawMessage) })
-}
-
-// CheckSecretForProxies returns why an EnvoyConfig may not use the Secret of a name, which
-// is nil if there is none. Only an admin can label a Secret, so nobody else can lay one open.
-func CheckSecretForProxies(name string, secret *Resource) error {
-	switch {
-	case secret == nil:
-		return fmt.Errorf("there is no Secret %s; write it, with the label %s: \"true\"", name, EnvoyConfigLabel)
-	case secret.Labels[EnvoyConfigLabel] != "true":
-		return fmt.Errorf("the Secret %s is not meant for proxies; if it is, label it %s: \"true\"", name, EnvoyConfigLabel)
-	default:
-		return nil
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
+	"github.com/kds-mesh/kds/internal/initial"
 )
 
 // FuzzFromWire holds that any item of a peer can be judged, and that one which is taken is stored and passed on unchanged.
@@ -16,7 +17,7 @@ func FuzzFromWire(f *testing.F) {
 	types := api.NewTypes()
 	all := types.All()
 	mesh := &api.Resource{Key: api.Key{Type: api.MeshType, Name: api.DefaultMesh}, Spec: types.Get(api.MeshType).NewSpec()}
-	seeds := api.DefaultPolicies(mesh)
+	seeds := initial.Policies(mesh)
 	for _, d := range all {
 		seeds = append(seeds, &api.Resource{Key: api.Key{Type: d.Type, Name: "empty"}, Spec: d.NewSpec()})
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"text/template"
 	"text/template/parse"
+
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // HostnameGeneratorType is the type of [HostnameGenerator].
@@ -59,7 +61,7 @@ func checkHostnameTemplate(f field, text string) {
 	sample := struct{ Name, DisplayName, Namespace, Mesh, Zone string }{"name", "name", "namespace", "mesh", "zone"}
 	if err := parsed.Execute(&hostname, sample); err != nil {
 		f.invalidf("may use only .Name, .DisplayName, .Namespace, .Mesh, .Zone and label \"key\"")
-	} else if hostname.Len() > maxNameLength || !subdomainPattern.MatchString(hostname.String()) {
+	} else if hostname.Len() > maxNameLength || !naming.IsSubdomain(hostname.String()) {
 		f.invalidf("gives names like %.80q, which is not a host name in lower case", hostname.String())
 	}
 }

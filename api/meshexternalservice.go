@@ -1,5 +1,10 @@
 package api
 
+import (
+	"github.com/kds-mesh/kds/internal/meshca"
+	"github.com/kds-mesh/kds/internal/naming"
+)
+
 // MeshExternalServiceType is the type of [MeshExternalService].
 const MeshExternalServiceType Type = "MeshExternalService"
 
@@ -91,13 +96,13 @@ func checkMeshExternalService(root field, r *Resource) {
 	}
 	checkTLSVersions(spec.at("tls").at("version"), service.TLS.Version)
 	if verification, f := service.TLS.Verification, spec.at("tls").at("verification"); verification != nil {
-		if name := verification.ServerName; name != nil && !isHostName(*name) {
+		if name := verification.ServerName; name != nil && !naming.IsHostName(*name) {
 			f.at("serverName").invalidf("must be a host name")
 		}
 		if (verification.ClientCert == nil) != (verification.ClientKey == nil) {
 			f.invalidf("needs both clientCert and clientKey, or neither")
 		}
-		if key := verification.ClientKey; key != nil && IsMeshKeySecret(key.Secret) {
+		if key := verification.ClientKey; key != nil && meshca.IsKeySecret(key.Secret) {
 			f.at("clientKey").at("secret").invalidf("is a key of the mesh itself, which no proxy gets")
 		}
 		if verification.Mode == "SkipCA" {

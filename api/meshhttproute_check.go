@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 const (
@@ -219,7 +221,7 @@ func checkPrintable(f field, text string) {
 }
 
 func checkURLChange(f field, hostname string, path *PathRewrite, matches []HTTPMatch) {
-	if _, err := netip.ParseAddr(hostname); err == nil || (hostname != "" && !subdomainPattern.MatchString(hostname)) {
+	if _, err := netip.ParseAddr(hostname); err == nil || (hostname != "" && !naming.IsSubdomain(hostname)) {
 		f.at("hostname").invalidf("must be a host name in lower case, without a port, and not an IP address")
 	}
 	if path == nil {

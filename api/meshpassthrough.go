@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"strings"
+
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // MeshPassthroughType is the type of [MeshPassthrough].
@@ -70,7 +72,7 @@ func (m PassthroughMatch) check(f field) {
 	}
 	switch m.Type {
 	case "IP":
-		if !isIP(m.Value) {
+		if !naming.IsIP(m.Value) {
 			f.at("value").invalidf("must be an IP address")
 		}
 	case "CIDR":
@@ -93,7 +95,7 @@ func (m PassthroughMatch) checkDomain(f field) {
 	if strings.HasPrefix(m.Value, "*.*") {
 		value = value.leniently()
 	}
-	if m.Value != "*" && !isHostName(strings.TrimPrefix(m.Value, "*.")) {
+	if m.Value != "*" && !naming.IsHostName(strings.TrimPrefix(m.Value, "*.")) {
 		value.invalidf("must be a host name, in which * may stand for the whole first part")
 	}
 }

@@ -1,6 +1,10 @@
 package api
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kds-mesh/kds/internal/envoyproto"
+)
 
 // MeshRateLimitType is the type of [MeshRateLimit].
 const MeshRateLimitType Type = "MeshRateLimit"
@@ -102,7 +106,7 @@ func (l ConnectionRateLimit) check(f field) {
 }
 
 func (r LimitResponse) check(f field) {
-	if r.Status != nil && !IsLimitStatus(*r.Status) {
+	if r.Status != nil && !envoyproto.IsLimitStatus(*r.Status) {
 		f.at("status").warnf("Envoy cannot answer a request over the limit with %d, so it answers 429", *r.Status)
 	}
 	if r.Headers != nil {
@@ -112,10 +116,4 @@ func (r LimitResponse) check(f field) {
 			}
 		})
 	}
-}
-
-// IsLimitStatus reports whether Envoy can give a request over a limit this status: an error that it has a name for.
-func IsLimitStatus(status uint32) bool {
-	return status >= 400 && status <= 417 || status >= 500 && status <= 508 ||
-		slices.Contains([]uint32{421, 422, 423, 424, 426, 428, 429, 431, 510, 511}, status)
 }

@@ -85,6 +85,13 @@ type Resource struct {
 	foreign *foreignSpec
 }
 
+// Unresolved is a reference that leads nowhere.
+type Unresolved struct {
+	// Field is a path in the Universal form.
+	Field  string `json:"field"`
+	Reason string `json:"reason"`
+}
+
 // Clone returns a copy with labels of its own. Spec and Status are still
 // shared: replace them, do not edit them.
 func (r *Resource) Clone() *Resource {

@@ -2,6 +2,9 @@ package api
 
 import (
 	"slices"
+
+	"github.com/kds-mesh/kds/internal/labelset"
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // RolloutPlanType is the type of [RolloutPlan].
@@ -55,7 +58,7 @@ func (s *ChangeSelector) Selects(r *Resource) bool {
 	if r.Type == MeshType {
 		mesh = r.Name
 	}
-	return (len(s.Types) == 0 || slices.Contains(s.Types, string(r.Type))) && (len(s.Meshes) == 0 || slices.Contains(s.Meshes, mesh)) && HasAll(r.Labels, s.Labels)
+	return (len(s.Types) == 0 || slices.Contains(s.Types, string(r.Type))) && (len(s.Meshes) == 0 || slices.Contains(s.Meshes, mesh)) && labelset.HasAll(r.Labels, s.Labels)
 }
 
 // SelectsAll reports whether the wave takes all zones that are left.
@@ -63,7 +66,7 @@ func (w Wave) SelectsAll() bool { return len(w.Zones) == 0 && len(w.ZoneLabels) 
 
 // Selects takes the name of a zone and the labels of its Zone.
 func (w Wave) Selects(zone string, labels map[string]string) bool {
-	return w.SelectsAll() || slices.Contains(w.Zones, zone) || len(w.ZoneLabels) > 0 && HasAll(labels, w.ZoneLabels)
+	return w.SelectsAll() || slices.Contains(w.Zones, zone) || len(w.ZoneLabels) > 0 && labelset.HasAll(labels, w.ZoneLabels)
 }
 
 func rolloutPlanDescriptor() *Descriptor {
@@ -94,7 +97,7 @@ func checkRolloutPlan(root field, r *Resource) {
 		}
 		for j, zone := range wave.Zones {
 			zones.once(f.at("zones").index(j), zone)
-			if err := CheckZoneName(zone); err != nil {
+			if err := naming.CheckZone(zone); err != nil {
 				f.at("zones").index(j).invalidf("%v", err)
 			}
 		}

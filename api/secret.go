@@ -1,25 +1,17 @@
 package api
 
 import (
-	"encoding/base64"
 	"regexp"
 	"slices"
-	"strings"
-
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/meshca"
 )
 
 // privateKeyPattern finds a key in text of unknown structure: as PEM, or as a
 // field with an inline value.
 var privateKeyPattern = regexp.MustCompile(`(?s)PRIVATE KEY-----|(?i:(private|client)_?key.*inline)`)
-
-// IsMeshKeySecret is true of the names under which a mesh's own keys are kept.
-func IsMeshKeySecret(name string) bool {
-	return strings.Contains(name, ".ca-builtin-key-") || strings.HasPrefix(name, "dataplane-token-signing-key")
-}
 
 // secretHolder is a JSON spec that has room for a private key.
 type secretHolder interface {
@@ -46,19 +38,8 @@ func (r *Resource) HoldsSecret() bool {
 }
 
 func authorityHoldsKey(ca *meshpb.CertificateAuthority) bool {
-	conf := ca.GetConf().GetFields()
+	conf := ca.GetConf()
 	// A key that was put in the place of its source is malformed, but no less secret.
-	return conf["key"].GetStringValue() != "" || inlineSource(conf["key"]).inlineText() != "" ||
-		privateKeyPattern.MatchString(inlineSource(conf["cert"]).inlineText())
-}
-
-// inlineSource reads the inline part of a data source in a backend's free-form conf.
-func inlineSource(value *structpb.Value) *DataSource {
-	conf := value.GetStructValue()
-	encoded := confText(conf, "inline")
-	decoded, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil {
-		decoded = []byte(encoded)
-	}
-	return &DataSource{Inline: decoded, InlineString: confText(conf, "inlineString") + confText(conf, "inline_string")}
+	return confText(conf, "key") != "" || len(meshca.ProvidedSource(conf, "key").Inline) > 0 ||
+		privateKeyPattern.Match(meshca.ProvidedSource(conf, "cert").Inline)
 }

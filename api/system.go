@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // The types whose specs are in systempb, and the insights.
@@ -25,7 +26,7 @@ func zoneDescriptor() *Descriptor {
 		NewSpec: func() Spec { return &systempb.Zone{} },
 		Effect:  "nothing: it is the global's record of a zone",
 		check: func(root field, r *Resource) {
-			if err := CheckZoneName(r.Name); err != nil && subdomainPattern.MatchString(r.Name) {
+			if err := naming.CheckZone(r.Name); err != nil && naming.IsSubdomain(r.Name) {
 				root.at("name").invalidf("%v", err)
 			}
 		},

@@ -1,11 +1,12 @@
 package api
 
 import (
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 const (
@@ -14,9 +15,6 @@ const (
 )
 
 var (
-	subdomainPattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-	dnsLabelPattern  = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	zoneNamePattern  = regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?$`)
 	referencePattern = regexp.MustCompile(`^[0-9a-z_.-]{1,253}$`)
 	labelPattern     = regexp.MustCompile(`^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`)
 	tagKeyPattern    = regexp.MustCompile(`^[A-Za-z0-9._:/-]+$`)
@@ -43,17 +41,6 @@ func (d *Descriptor) Validate(r *Resource) Problems {
 		d.check(root, r)
 	}
 	return problems
-}
-
-// IsDNSLabel reports whether name is an RFC 1035 label.
-func IsDNSLabel(name string) bool { return dnsLabelPattern.MatchString(name) }
-
-// CheckZoneName returns the rule that a zone's name breaks, or nil.
-func CheckZoneName(name string) error {
-	if !zoneNamePattern.MatchString(name) || !subdomainPattern.MatchString(name) {
-		return errors.New("a zone's name has at most 63 lower-case letters, digits, '-' and '.', and starts and ends with a letter or digit")
-	}
-	return nil
 }
 
 func (d *Descriptor) checkMeta(root field, r *Resource) {
@@ -89,7 +76,7 @@ func checkName(f field, r *Resource) {
 		f.invalidf("is required")
 	case len(name) > maxNameLength:
 		f.invalidf("is %d bytes long; the limit is %d", len(name), maxNameLength)
-	case !subdomainPattern.MatchString(name):
+	case !naming.IsSubdomain(name):
 		f.invalidf("must be lower-case letters, digits, '-' and '.', with a letter or digit at each end and around each '.'")
 	}
 }
@@ -99,7 +86,7 @@ func checkShortName(root field, r *Resource) {
 	switch name := r.DisplayName(); {
 	case len(name) > maxLabelLength:
 		root.at("name").invalidf("is %d bytes long; the limit for a %s is %d", len(name), r.Type, maxLabelLength)
-	case subdomainPattern.MatchString(name) && !IsDNSLabel(name):
+	case naming.IsSubdomain(name) && !naming.IsDNSLabel(name):
 		root.at("name").warnf("is not a DNS label (no dots, a letter first), so it cannot stand in a host name")
 	}
 }
@@ -128,7 +115,7 @@ func isLabelKey(key string) bool {
 	if !found {
 		return labelPattern.MatchString(key)
 	}
-	return len(prefix) <= maxNameLength && subdomainPattern.MatchString(prefix) && labelPattern.MatchString(name)
+	return len(prefix) <= maxNameLength && naming.IsSubdomain(prefix) && labelPattern.MatchString(name)
 }
 
 func checkTags(f field, tags map[string]string) {

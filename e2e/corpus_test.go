@@ -16,6 +16,7 @@ import (
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
+	"github.com/kds-mesh/kds/internal/labelset"
 )
 
 // Package manifest checks which files of the corpus are valid. This takes those through real processes.
@@ -56,7 +57,7 @@ var _ = Describe("each valid file in KDS_CORPUS", func() {
 			Expect(err).NotTo(HaveOccurred(), file)
 			stored, err := owner.Client.Get(ctx, r.Key)
 			Expect(err).NotTo(HaveOccurred(), file)
-			Expect(api.HasAll(stored.Labels, r.Labels)).To(BeTrue(), file)
+			Expect(labelset.HasAll(stored.Labels, r.Labels)).To(BeTrue(), file)
 			Expect(ownPart(stored)).To(Equal(ownPart(r)), file)
 			Eventually(func() rest.Link { return global.Link("east") }).Should(HaveField("State", rest.Synced), file)
 			if !slices.Contains(written[owner], r.Type) {

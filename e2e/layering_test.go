@@ -15,7 +15,8 @@ const module = "github.com/kds-mesh/kds/"
 func layers() [][]string {
 	return [][]string{
 		{"e2e"}, {"cmd", "examples"}, {"pkg/cli"}, {"pkg/global", "pkg/zone", "pkg/kubernetes"}, {"pkg/internal"},
-		{"mux"}, {"reconcile"}, {"store"}, {"features"}, {"api"}, {"internal"},
+		{"mux"}, {"reconcile"}, {"internal/audience", "internal/peerrecord"}, {"store"}, {"features"},
+		{"api", "internal/initial", "internal/legacy", "internal/policyrole"}, {"internal"},
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -52,7 +53,7 @@ func (l *link) batches() bool { return l.peer.Features.HasFeature(features.Batch
 
 // carries reports whether a type crosses the link in a direction.
 func (l *link) carries(d *api.Descriptor, direction api.Flow) bool {
-	return d != nil && d.Flow.Has(direction) && reconcile.FeatureLackedFor(l.peer.Features, d.Type) == ""
+	return d != nil && d.Flow.Has(direction) && audience.FeatureLackedFor(l.peer.Features, d.Type) == ""
 }
 
 func (l *link) update(change func(*Status)) {

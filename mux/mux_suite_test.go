@@ -22,6 +22,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
 	"github.com/kds-mesh/kds/internal/faultproxy"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/reconcile"
@@ -192,7 +193,7 @@ type global struct {
 
 func newGlobal() *global {
 	g := &global{side: newSide(reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(api.NewTypes()), reconcile.GlobalSyncCallback)}
-	g.Generator.ShareVerdicts(reconcile.IsAlikeForZones)
+	g.Generator.ShareVerdicts(audience.IsAlikeForZones)
 	return g
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -35,7 +36,7 @@ func (r *receiver) open() error {
 func (r *receiver) subscribe(in *inbox, list bool) error {
 	*in = inbox{types: in.types, awaited: slices.Clone(in.types), gathering: true}
 	held := reconcile.Held(r.link.end.Store, r.link.peer.Name, in.types)
-	mark := resumeMark{Cursor: reconcile.CursorOf(r.storeOf(in).Snapshot(), r.link.peer.Name)}
+	mark := resumeMark{Cursor: peerrecord.CursorOf(r.storeOf(in).Snapshot(), r.link.peer.Name)}
 	if r.link.batches() && !list && len(held) > 0 {
 		mark.Digest, held = held.Digest(), nil
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/legacy"
 	"github.com/kds-mesh/kds/reconcile"
 )
 
@@ -72,7 +73,7 @@ func (r *receiver) subscribeToRetired() error {
 	if r.link.batches() {
 		return nil
 	}
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		if !retired.Flow.Has(r.link.end.receives) {
 			continue
 		}

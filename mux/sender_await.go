@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/reconcile"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 )
 
 // The first batch of an empty zone makes no revision, so nothing wakes those that wait for it.
@@ -17,7 +17,7 @@ func (s *Server) awaitZonesUntil(l *link, previous *session) time.Time {
 	switch {
 	case l.batches():
 		return time.Time{} // it holds deletions itself
-	case !reconcile.HasHeardFrom(s.end.Store.Snapshot(), l.peer.Name):
+	case !peerrecord.HasHeardFrom(s.end.Store.Snapshot(), l.peer.Name):
 		return time.Now().Add(s.end.Limits.MaxBackoff)
 	case previous != nil:
 		return previous.awaitZonesUntil
@@ -35,7 +35,7 @@ func (s *sender) awaitsZones(l *lane) bool {
 	}
 	var awaited []string
 	if now.Before(until) && !s.link.end.types().Get(l.types[0]).Flow.Has(api.FlowDown) {
-		awaited = slices.DeleteFunc(reconcile.UnheardZones(s.link.end.Store.Snapshot()), func(zone string) bool { return zone == s.link.peer.Name })
+		awaited = slices.DeleteFunc(peerrecord.UnheardZones(s.link.end.Store.Snapshot()), func(zone string) bool { return zone == s.link.peer.Name })
 	}
 	if !slices.Equal(l.awaitedZones, awaited) {
 		l.awaitedZones, s.lanesChanged = awaited, true

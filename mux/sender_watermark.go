@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/internal/tracking"
-	"github.com/kds-mesh/kds/reconcile"
 )
 
 // keptDeliveries is how many batches and tallies a link remembers at least.
@@ -20,7 +20,7 @@ type follower struct {
 	watermark Watermark
 	lastSent  api.Revision
 	// taken is the zone's revision that the global has stored.
-	taken reconcile.CursorCache
+	taken peerrecord.CursorCache
 
 	// open is the batch in flight, or zero, and queued is when a revision first had to wait for it.
 	open       Delivery

@@ -132,7 +132,7 @@ func (s *Server) Zones() []Status {
 
 // Adopt restarts the link of a connected zone, and tells the zone over the new
 // one to take the deletions and overwrites that it holds back. What the global
-// holds back of the zone's is released by [reconcile.Adopt].
+// holds back of the zone's is released by [peerrecord.Adopt].
 func (s *Server) Adopt(zone string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

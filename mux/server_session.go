@@ -13,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // session is a link as the global sees it: its streams arrive one by one, in either order.
@@ -52,7 +53,7 @@ func (s *Server) identify(ctx context.Context) (string, context.Context, error) 
 		s.end.Logger.Warn("refused a stream", "zone", clip(zone, maxPeerText), "from", remoteAddress(ctx), "reason", err)
 		return "", nil, status.Error(code, err.Error())
 	}
-	if err := api.CheckZoneName(zone); err != nil {
+	if err := naming.CheckZone(zone); err != nil {
 		return refuse(codes.InvalidArgument, fmt.Errorf("%s %.100q: %w", clientIDKey, zone, err))
 	}
 	if err := checkProtocol(md); err != nil {

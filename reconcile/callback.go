@@ -11,25 +11,6 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
-// Batch is a delta as its receiver sees it.
-type Batch struct {
-	Delta
-	Peer Peer
-	// Types are those that the batch answers for: all insights, or none.
-	Types []api.Type
-	// First marks the answer to a subscription, which may differ from what is
-	// held in any way. Later batches follow changes.
-	First bool
-	// Partial marks a first batch that answers for only some of Types.
-	Partial bool
-	// InLineage is the sender's word, in a first batch, that it was once at the
-	// cursor that the receiver presented.
-	InLineage bool
-	// Adopted is the global's word, in a first batch, that its operator accepts
-	// what the zone holds back.
-	Adopted bool
-}
-
 // SyncCallback validates and stores a batch in one transaction. It returns nil
 // if all of it was taken, a [*NackError] if the rest was, and [ErrOutOfStep] or
 // a [*FatalError] if nothing was.

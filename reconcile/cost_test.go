@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -49,7 +50,7 @@ var _ = Describe("The cost for many zones", func() {
 				mapped++
 				return mapper(has, r)
 			})
-		generator.ShareVerdicts(reconcile.IsAlikeForZones)
+		generator.ShareVerdicts(audience.IsAlikeForZones)
 	})
 
 	It("is one verdict and one encoding for each resource, whether they start or resume", func() {

@@ -18,20 +18,6 @@ type Hold struct {
 // revision, so it must be cheap, and it should return the same pointer for the same hold.
 type HoldFunc func(state store.Reader, peer Peer) []*Hold
 
-// HoldBack makes the generator show peers the stable versions of their holds. Call it before any other method.
-func (g *SnapshotGenerator) HoldBack(holds HoldFunc) { g.holds = holds }
-
-// at returns the snapshot of another state of the store.
-func (s Snapshot) at(state store.Snapshot) Snapshot {
-	if s.state, s.held = state, nil; s.holds != nil {
-		s.held = s.holds(state, s.peer)
-	}
-	if len(s.held) > 0 {
-		s.state = heldState{state, s.held}
-	}
-	return s
-}
-
 // reheld returns the keys of the holds that have begun or ended between two snapshots. The change feed does not have them.
 func reheld(before, after Snapshot) map[api.Key]bool {
 	if slices.Equal(before.held, after.held) {

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"cmp"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
-	"github.com/kds-mesh/kds/store"
 )
 
 // GlobalPeer is what a zone calls its peer.
@@ -82,48 +80,3 @@ func (i *Item) frame() {
 	i.Encoded = field(nil, resourcesField, field(field(field(nil, nameField, []byte(i.ID.Name)), versionField, []byte(i.Version)), resourceField, payload))
 	i.Payload.Value = slices.Clip(i.Encoded[len(i.Encoded)-len(i.Payload.GetValue()):])
 }
-
-// Delta takes a peer from one state to another.
-type Delta struct {
-	Items   []*Item
-	Removed []ItemID
-	Ties    []Tie
-	// Cursor is the sender's state that the delta leads to.
-	Cursor store.Cursor
-	// Digest, if set, is of the versions that the receiver should then hold. A
-	// receiver that gets another result stores nothing and lists its versions.
-	Digest string
-}
-
-// IsEmpty reports whether the delta changes nothing.
-func (d Delta) IsEmpty() bool { return len(d.Items) == 0 && len(d.Removed) == 0 }
-
-// Tie is a transaction that both wrote and deleted. Its removals wait while one
-// of its writes is rejected: they may have been replaced by it.
-type Tie struct {
-	Written []ItemID `json:"written"`
-	Removed []ItemID `json:"removed"`
-}
-
-// Versions maps the items that a peer holds to their versions.
-type Versions map[ItemID]string
-
-// Digest sums up the versions, whatever their order.
-func (v Versions) Digest() string {
-	var sum digest
-	for id, version := range v {
-		sum.add(fingerprint(id, version))
-	}
-	return sum.String()
-}
-
-type digest [16]byte
-
-func fingerprint(id ItemID, version string) digest {
-	hash := sha256.Sum256([]byte(string(id.Type) + "\x00" + id.Name + "\x00" + version))
-	return digest(hash[:16])
-}
-
-func (d *digest) add(term digest) { subtle.XORBytes(d[:], d[:], term[:]) }
-
-func (d *digest) String() string { return hex.EncodeToString(d[:]) }

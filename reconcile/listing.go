@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"iter"
 	"slices"
 	"sync"
 	"weak"
@@ -12,14 +11,6 @@ import (
 
 // anyPeer stands for the peers that a resource does not single out. No zone can have this name.
 const anyPeer = "*"
-
-// ShareVerdicts names the resources for which the filter gives one answer to all
-// peers with the same features, except the zone that the resource came from. Peers
-// then share those answers, at their start and for each change. Call it before any other method.
-func (g *SnapshotGenerator) ShareVerdicts(isAlike func(*api.Resource) bool) { g.isAlike = isAlike }
-
-// isShared reports whether the peer can use what is worked out for any.
-func (s Snapshot) isShared() bool { return s.isAlike != nil && len(s.held) == 0 && len(s.types) > 0 }
 
 // listing is all resources of some types at one revision, with what need not be worked out for each peer.
 type listing struct {
@@ -84,40 +75,4 @@ func (l *listing) fits(s Snapshot) bool {
 		}
 	}
 	return len(s.held) == 0
-}
-
-// restart moves to the newest state, and yields each item that the peer should hold there with the revision that
-// wrote it. Expected is about their number, or 0 if that is unknown.
-func (r *Reconciler) restart() (items iter.Seq2[*Item, api.Revision], expected int) {
-	r.sent, r.rejected = r.sent.at(r.source.Snapshot()), rejections{}
-	r.unmappable, r.spared, r.collisions = map[api.Key]mapFailure{}, map[ItemID]bool{}, map[api.Key]string{}
-	if r.sent.isShared() {
-		shared := r.sent.view.listings.since(r.sent, r.source)
-		if r.sent = r.sent.at(shared.state); shared.fits(r.sent) {
-			return r.itemsIn(shared), len(shared.rows)
-		}
-	}
-	r.sent.claimAll()
-	return func(yield func(*Item, api.Revision) bool) {
-		for resource := range r.sent.resources() {
-			if item := r.itemOf(resource); item != nil && !yield(item, resource.Version) {
-				return
-			}
-		}
-	}, 0
-}
-
-func (r *Reconciler) itemsIn(shared *listing) iter.Seq2[*Item, api.Revision] {
-	return func(yield func(*Item, api.Revision) bool) {
-		for i := range shared.rows {
-			row := &shared.rows[i]
-			item := row.item
-			if !row.holdsFor(r.sent.peer.Name) {
-				item = r.itemOf(row.resource)
-			}
-			if item != nil && !yield(item, row.version) {
-				return
-			}
-		}
-	}
 }

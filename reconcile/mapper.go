@@ -6,6 +6,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
 )
 
 // ResourceMapper returns a resource as peers with the given features are to see
@@ -54,7 +55,7 @@ func GlobalResourceMapper(types *api.Types) ResourceMapper {
 			r.Status = nil
 			return r, nil
 		},
-		If(isZoneTokenKey, toPublicKey),
+		If(audience.IsZoneTokenKey, audience.ToPublicKey),
 		If(func(r *api.Resource) bool { return !types.Get(r.Type).KeepsName },
 			func(zoneFeatures features.Features, r *api.Resource) (*api.Resource, error) {
 				if zoneFeatures.HasFeature(features.HashSuffix) {

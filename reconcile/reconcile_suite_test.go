@@ -14,6 +14,8 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/memory"
@@ -120,7 +122,7 @@ type pipe struct {
 
 func down(global, zone store.Store, name string, missing ...string) *pipe {
 	generator := reconcile.NewSnapshotGenerator(global, reconcile.GlobalProvidedFilter, reconcile.GlobalResourceMapper(api.NewTypes()))
-	generator.ShareVerdicts(reconcile.IsAlikeForZones)
+	generator.ShareVerdicts(audience.IsAlikeForZones)
 	return &pipe{
 		from: global, to: zone, types: typesOf(api.FlowDown | api.FlowAcross), callback: reconcile.ZoneSyncCallback(zone),
 		sender: reconcile.Peer{Name: reconcile.GlobalPeer, Features: supportedBut(missing...)}, receiver: reconcile.Peer{Name: name, Features: supportedBut(missing...)},
@@ -141,7 +143,7 @@ func (p *pipe) held() reconcile.Versions { return reconcile.Held(p.to, p.sender.
 // connect resumes from the cursor if it can, and lists versions if not.
 func (p *pipe) connect() *pipe {
 	p.Reconciler = reconcile.NewReconciler(p.generator, p.receiver, p.types)
-	cursor := reconcile.CursorOf(p.to.Snapshot(), p.sender.Name)
+	cursor := peerrecord.CursorOf(p.to.Snapshot(), p.sender.Name)
 	first := reconcile.Batch{First: true, InLineage: p.from.InLineage(cursor), Adopted: p.claimsAdoption}
 	var resumed bool
 	if first.Delta, resumed = p.Resume(cursor, p.held().Digest()); !resumed || errors.Is(p.deliver(first), reconcile.ErrOutOfStep) {
@@ -178,7 +180,7 @@ func (p *pipe) send(delta reconcile.Delta) reconcile.Delta {
 func (p *pipe) flush() reconcile.Delta { return p.send(p.Next()) }
 
 func adopt(s store.Store, peer string) {
-	must(s.Update(context.Background(), func(tx store.Tx) error { reconcile.Adopt(tx, peer); return nil }))
+	must(s.Update(context.Background(), func(tx store.Tx) error { peerrecord.Adopt(tx, peer); return nil }))
 }
 
 func reason(parts ...string) OmegaMatcher {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
@@ -50,7 +51,7 @@ var _ = Describe("A reconciler", func() {
 	})
 
 	It("resumes with only what changed", func() {
-		cursor := reconcile.CursorOf(zone.Snapshot(), reconcile.GlobalPeer)
+		cursor := peerrecord.CursorOf(zone.Snapshot(), reconcile.GlobalPeer)
 		put(global, timeout("new", 1))
 		delta, ok := p.Resume(cursor, p.held().Digest())
 		Expect(ok).To(BeTrue())

@@ -102,22 +102,3 @@ func (r *rejections) list() []Rejection {
 	}
 	return list
 }
-
-// byID maps each written item to itself, and each removed one to nil.
-func (d Delta) byID() map[ItemID]*Item {
-	all := make(map[ItemID]*Item, len(d.Items)+len(d.Removed))
-	for _, id := range d.Removed {
-		all[id] = nil
-	}
-	for _, item := range d.Items {
-		all[item.ID] = item
-	}
-	return all
-}
-
-func (t Tie) touches(ids map[ItemID]*Item) bool {
-	return slices.ContainsFunc(slices.Concat(t.Written, t.Removed), func(id ItemID) bool {
-		_, found := ids[id]
-		return found
-	})
-}

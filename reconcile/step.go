@@ -6,6 +6,7 @@ import (
 	"weak"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/audience"
 )
 
 // step is the changes of some types between two revisions, with what need not be worked out for each peer.
@@ -70,7 +71,7 @@ func newStep(before, after Snapshot, isAlike func(*api.Resource) bool) *step {
 			row.current = nil
 		}
 		if row.key.Type == api.ZoneType {
-			s.isComplete = s.isComplete && isEnabled(row.old) == isEnabled(row.current)
+			s.isComplete = s.isComplete && audience.IsEnabled(row.old) == audience.IsEnabled(row.current)
 			row.isShared, row.singled = !slices.Contains(s.types, api.ZoneType), row.key.Name
 		} else if isAlike != nil {
 			row.singled = change.Resource.Zone()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/internal/legacy"
 )
 
 // KDS_CORPUS names a folder of real resource files, as <Type>/<file>.yaml, with
@@ -53,8 +54,8 @@ var _ = Describe("the corpus of real files", func() {
 
 func expectRetired(reader *manifest.Reader, typ api.Type) {
 	GinkgoHelper()
-	var retired api.RetiredType
-	Expect(api.RetiredTypes()).To(ContainElement(HaveField("Type", typ), &retired))
+	var retired legacy.RetiredType
+	Expect(legacy.RetiredTypes()).To(ContainElement(HaveField("Type", typ), &retired))
 	Expect(reader.Documents()).To(BeEmpty())
 	Expect(reader.Diagnostics()).To(ConsistOf(And(
 		HaveField("Severity", api.Invalid), HaveField("Reason", HaveSuffix(retired.Replacement)),

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/legacy"
 	"github.com/kds-mesh/kds/internal/suggest"
 )
 
@@ -125,7 +126,7 @@ func (r *Reader) identify(document *Document) *finding {
 }
 
 func (r *Reader) explainUnknownType(name string) string {
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		if string(retired.Type) == name {
 			return fmt.Sprintf("kds does not support %s. %s", name, retired.Replacement)
 		}

@@ -8,4 +8,4 @@ import (
 	"github.com/kds-mesh/kds/pkg/kubernetes"
 )
 
-func main() { os.Exit(cli.GlobalWith(kubernetes.Connect)) }
+func main() { os.Exit(cli.Global(kubernetes.Connect)) }

@@ -8,4 +8,4 @@ import (
 	"github.com/kds-mesh/kds/pkg/kubernetes"
 )
 
-func main() { os.Exit(cli.ZoneWith(kubernetes.Connect)) }
+func main() { os.Exit(cli.Zone(kubernetes.Connect)) }

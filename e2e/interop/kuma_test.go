@@ -17,6 +17,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
+	"github.com/kds-mesh/kds/internal/initial"
 )
 
 // kuma is a running kuma-cp with its store in memory. Of ControlPlane, only what
@@ -86,7 +87,7 @@ func startKuma(name string, settings []string) *kuma {
 func (k *kuma) awaitDefaults() {
 	GinkgoHelper()
 	Eventually(k.Names(api.MeshType)).Should(ContainElement("default"))
-	for _, policy := range api.DefaultPolicies(&api.Resource{Key: api.Key{Name: "default"}}) {
+	for _, policy := range initial.Policies(&api.Resource{Key: api.Key{Name: "default"}}) {
 		Eventually(k.Names(policy.Type)).Should(ContainElement(policy.Name))
 	}
 }

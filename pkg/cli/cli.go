@@ -38,19 +38,13 @@ func rejectionf(format string, args ...any) error {
 	return &rejectionError{fmt.Sprintf(format, args...)}
 }
 
-// Global runs kds-global.
-func Global() int { return GlobalWith(nil) }
-
-// GlobalWith is Global with --kubernetes. It takes kubernetes.Connect.
-func GlobalWith(connect process.Connector) int {
+// Global runs kds-global. It takes kubernetes.Connect.
+func Global(connect process.Connector) int {
 	return execute(newRoot("kds-global", "The global control plane of kds", newGlobalRunCommand(connect), newOwnVersionCommand()))
 }
 
-// Zone runs kds-zone.
-func Zone() int { return ZoneWith(nil) }
-
-// ZoneWith is Zone with --kubernetes. It takes kubernetes.Connect.
-func ZoneWith(connect process.Connector) int {
+// Zone runs kds-zone. It takes kubernetes.Connect.
+func Zone(connect process.Connector) int {
 	return execute(newRoot("kds-zone", "The control plane of one zone of kds", newZoneRunCommand(connect), newOwnVersionCommand()))
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/legacy"
 	"github.com/kds-mesh/kds/internal/suggest"
 )
 
@@ -45,7 +46,7 @@ func (c *ctl) findType(name string) (*api.Descriptor, error) {
 	if d := c.types.Find(name); d != nil {
 		return d, nil
 	}
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		if strings.EqualFold(name, string(retired.Type)) || name == retired.Plural {
 			return nil, fmt.Errorf("kds does not keep the type %s. %s", retired.Type, retired.Replacement)
 		}

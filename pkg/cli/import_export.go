@@ -10,6 +10,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/initial"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 )
 
@@ -198,7 +199,7 @@ func (e *export) lackedDefaults() []*api.Resource {
 	var lacked []*api.Resource
 	for _, document := range e.reader.Documents() {
 		if key := document.Resource.Key; key.Type == api.MeshType {
-			lacked = append(lacked, api.DefaultPolicies(&api.Resource{Key: key})...)
+			lacked = append(lacked, initial.Policies(&api.Resource{Key: key})...)
 		}
 	}
 	return slices.DeleteFunc(lacked, func(policy *api.Resource) bool { return slices.Contains(e.report.Carried, policy.Key) })

@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/labelset"
 )
 
 // pruning is the flags with which apply deletes what its input no longer has.
@@ -40,7 +41,7 @@ func (p *pruning) read(cmd *cobra.Command, input *files, types *api.Types, optio
 	}
 	options.PruneMesh = input.mesh
 	for _, document := range reader.Documents() {
-		if !api.HasAll(document.Resource.Labels, options.Prune) {
+		if !labelset.HasAll(document.Resource.Labels, options.Prune) {
 			note(cmd, "%s", document.Locate(api.Problem{Field: "labels", Reason: "lacks the labels of -l, so it will stay when it leaves the input", Severity: api.Warning}))
 		}
 	}

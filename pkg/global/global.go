@@ -16,6 +16,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/audience"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/ca"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
@@ -128,7 +129,7 @@ func (g *global) serverConfig() mux.ServerConfig {
 		OnConnect: g.registerZone, OnDisconnect: g.noteDeparture,
 	}
 	if g.Filter == nil {
-		config.Generator.ShareVerdicts(reconcile.IsAlikeForZones)
+		config.Generator.ShareVerdicts(audience.IsAlikeForZones)
 	}
 	if !g.Insecure {
 		config.Credentials, config.Authenticate = credentials.NewTLS(g.TLS), g.authenticate

@@ -11,6 +11,8 @@ import (
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/httpapi"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
@@ -76,12 +78,12 @@ func (g *global) withheld(state store.Snapshot, status mux.Status) []rest.Verdic
 	var verdicts []rest.Verdict
 	for _, d := range state.Types().All() {
 		for r := range state.List(d.Type, "") {
-			if d.Type == api.MeshPhaseType || !reconcile.IsMeantForZone(state, zone.Name, r) {
+			if d.Type == api.MeshPhaseType || !audience.IsMeantForZone(state, zone.Name, r) {
 				continue
 			}
-			reason := reconcile.WithheldBecause(state, zone, r)
+			reason := audience.WithheldBecause(state, zone.Name, zone.Features, r)
 			switch {
-			case reconcile.FeatureLackedFor(zone.Features, d.Type) != "":
+			case audience.FeatureLackedFor(zone.Features, d.Type) != "":
 			case !slices.Contains(status.Subscribed, d.Type):
 				reason = "the zone does not ask for this type, so it may be too old to know it"
 			case g.Filter != nil && g.Filter(state, zone, r):
@@ -106,7 +108,7 @@ func (g *global) Adopt(ctx context.Context, zone string) error {
 	if !slices.Contains(link.Features, features.Batches) && !slices.ContainsFunc(link.RejectedByGlobal, func(v rest.Verdict) bool { return v.Held }) {
 		return fmt.Errorf("it is the zone that holds, and without the feature %s the global cannot tell it; run the command against the zone's API", features.Batches)
 	}
-	if _, err := g.Store.Update(ctx, func(tx store.Tx) error { reconcile.Adopt(tx, zone); return nil }); err != nil {
+	if _, err := g.Store.Update(ctx, func(tx store.Tx) error { peerrecord.Adopt(tx, zone); return nil }); err != nil {
 		return err
 	}
 	return g.links.Adopt(zone)

@@ -12,12 +12,12 @@ import (
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/internal/loop"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/writes"
-	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -133,7 +133,7 @@ func (g *global) forgetZone(ctx context.Context, key api.Key) {
 	}
 	if _, err := g.Store.Status().Update(ctx, func(tx store.Tx) error {
 		tx.Delete(insightKey(key.Name))
-		reconcile.Forget(tx, key.Name)
+		peerrecord.Forget(tx, key.Name)
 		return nil
 	}); err != nil {
 		g.Logger.Error("cannot drop the insights of a deleted zone", "zone", key.Name, "error", err)

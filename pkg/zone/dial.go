@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/loopback"
+	"github.com/kds-mesh/kds/internal/naming"
 	"github.com/kds-mesh/kds/internal/network"
 	"github.com/kds-mesh/kds/internal/textfile"
 	"github.com/kds-mesh/kds/mux"
@@ -66,7 +66,7 @@ func (c Config) routeToGlobal() (globalRoute, error) {
 		return globalRoute{}, err
 	}
 	route := globalRoute{zone: cmp.Or(c.Name, join.Zone), token: join.Token}
-	switch err := api.CheckZoneName(route.zone); {
+	switch err := naming.CheckZone(route.zone); {
 	case route.zone == "":
 		return route, errors.New("a zone needs --name, or a join string in --join-file")
 	case err != nil:

@@ -8,6 +8,8 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/auth"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
@@ -65,7 +67,7 @@ func (z *zone) Link(name string) (rest.Link, bool) {
 
 // stranded tells of the EnvoyConfigs that a link without their feature does not carry.
 func stranded(state store.Reader, shared features.Features) []string {
-	feature := reconcile.FeatureLackedFor(shared, api.EnvoyConfigType)
+	feature := audience.FeatureLackedFor(shared, api.EnvoyConfigType)
 	if feature == "" {
 		return nil
 	}
@@ -83,7 +85,7 @@ func stranded(state store.Reader, shared features.Features) []string {
 // isStranded reports whether the global that a copy came from has given way to one that cannot delete it.
 func (z *zone) isStranded(copied *api.Resource) bool {
 	_, status := z.summary()
-	return status.Connected && reconcile.FeatureLackedFor(features.Of(status.Features...), copied.Type) != ""
+	return status.Connected && audience.FeatureLackedFor(features.Of(status.Features...), copied.Type) != ""
 }
 
 // Adopt implements httpapi.Role. It releases what this zone holds; what the global holds is the global's to release.
@@ -95,7 +97,7 @@ func (z *zone) Adopt(ctx context.Context, _ string) error {
 		}
 		return fmt.Errorf("zone %s is %s, and nothing is held", z.name, link.State)
 	}
-	if _, err := z.Store.Update(ctx, func(tx store.Tx) error { reconcile.Adopt(tx, reconcile.GlobalPeer); return nil }); err != nil {
+	if _, err := z.Store.Update(ctx, func(tx store.Tx) error { peerrecord.Adopt(tx, reconcile.GlobalPeer); return nil }); err != nil {
 		return err
 	}
 	return z.link.Restart(ctx)

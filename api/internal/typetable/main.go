@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/legacy"
 )
 
 func main() {
@@ -76,7 +77,7 @@ func typeTable() string {
 func retiredTable() string {
 	var table strings.Builder
 	table.WriteString(header("Type", "Replacement"))
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		table.WriteString(row(string(retired.Type), retired.Replacement))
 	}
 	return table.String()

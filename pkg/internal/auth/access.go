@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/naming"
 )
 
 // MayWrite returns why a grant does not allow writing or deleting a resource, or nil.
@@ -67,7 +68,7 @@ func CheckGrant(grant rest.Grant, types *api.Types) error {
 		// It would match every type that belongs to no mesh.
 		return errors.New("a mesh's name must not be empty")
 	case grant.Role == rest.RoleZone:
-		return api.CheckZoneName(grant.Name)
+		return naming.CheckZone(grant.Name)
 	}
 	for _, typ := range grant.Types {
 		if types.Get(typ) == nil {

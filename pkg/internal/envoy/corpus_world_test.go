@@ -52,7 +52,7 @@ func worldFor(r *api.Resource) *world {
 	w.call(api.TargetRef{Kind: api.KindMeshService, Name: "demo-app_kuma-demo_svc_5000"}, "http") // a patch has this cluster's name
 	w.addNamedServices()
 	w.addWeakerPolicy()
-	for _, ref := range api.ValuesIn[api.CollectorRef](r) {
+	for _, ref := range policy.ValuesIn[api.CollectorRef](r) {
 		w.add(w.named(api.MeshOpenTelemetryBackendType, api.TargetRef{Labels: ref.Labels}, &api.MeshOpenTelemetryBackend{}))
 	}
 	return w
@@ -116,7 +116,7 @@ func (w *world) addNamedServices() {
 	case configures("tcp"), w.policy.Type == api.MeshTCPRouteType:
 		protocol = "tcp"
 	}
-	for _, ref := range api.ValuesIn[api.BackendRef](w.policy) {
+	for _, ref := range policy.ValuesIn[api.BackendRef](w.policy) {
 		w.serve(ref, protocol)
 	}
 	for _, ref := range append(spec.Destinations(), spec.Target().OrMesh()) {

@@ -15,6 +15,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/labelset"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 )
 
@@ -78,7 +79,7 @@ func tagFilter(pair string) filter {
 	key, value, _ := strings.Cut(pair, ":")
 	wanted := map[string]string{key: value}
 	return func(r *api.Resource) bool {
-		return slices.ContainsFunc(r.Spec.(*meshpb.Dataplane).TagSets(), func(tags map[string]string) bool { return api.HasAll(tags, wanted) })
+		return slices.ContainsFunc(r.Spec.(*meshpb.Dataplane).TagSets(), func(tags map[string]string) bool { return labelset.HasAll(tags, wanted) })
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/legacy"
 )
 
 const anyResources = "Resources"
@@ -58,7 +59,7 @@ func (s *server) addResourceRoutes() error {
 			}
 		}
 	}
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		if retired.Plural != "" {
 			s.addRetiredRoutes(retired)
 		}
@@ -98,7 +99,7 @@ func (s *server) addTypeRoutes(d *api.Descriptor, plural string) {
 
 // addRetiredRoutes answers as a Kuma that holds none, so that kumactl gets as far
 // as the write, whose refusal names the replacement.
-func (s *server) addRetiredRoutes(retired api.RetiredType) {
+func (s *server) addRetiredRoutes(retired legacy.RetiredType) {
 	collection := collectionPath(retired.Plural, retired.MeshScoped)
 	explanation := fmt.Sprintf("kds does not take the type %s. %s", retired.Type, retired.Replacement)
 	s.refuseRoute(http.MethodGet, collection+"/{name}", failure(http.StatusNotFound, "%s", explanation))

@@ -14,6 +14,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -60,15 +61,15 @@ func secretKey(mesh, name string) api.Key {
 }
 
 // sources says where a backend's certificate and key are. A builtin CA is in Secrets of Kuma's names.
-func sources(mesh string, backend *meshpb.CertificateAuthority) (cert, key api.CASource) {
-	if backend.GetType() == api.CATypeBuiltin {
-		certName, keyName := api.BuiltinCASecrets(mesh, backend.GetName())
-		return api.CASource{Secret: certName}, api.CASource{Secret: keyName}
+func sources(mesh string, backend *meshpb.CertificateAuthority) (cert, key meshca.Source) {
+	if backend.GetType() == meshca.Builtin {
+		certName, keyName := meshca.BuiltinSecrets(mesh, backend.GetName())
+		return meshca.Source{Secret: certName}, meshca.Source{Secret: keyName}
 	}
-	return api.ProvidedCASource(backend, "cert"), api.ProvidedCASource(backend, "key")
+	return meshca.ProvidedSource(backend.GetConf(), "cert"), meshca.ProvidedSource(backend.GetConf(), "key")
 }
 
-func fetch(state store.Reader, mesh string, source api.CASource, files Files) ([]byte, error) {
+func fetch(state store.Reader, mesh string, source meshca.Source, files Files) ([]byte, error) {
 	switch {
 	case source.Secret != "":
 		secret := state.Get(secretKey(mesh, source.Secret))
@@ -91,7 +92,7 @@ func fetch(state store.Reader, mesh string, source api.CASource, files Files) ([
 // is relative to the backend, and its reason quotes nothing that was read.
 func load(state store.Reader, mesh string, backend *meshpb.CertificateAuthority, files Files) (Authority, *api.Problem) {
 	problem := func(part string, err error) (Authority, *api.Problem) {
-		if backend.GetType() == api.CATypeBuiltin {
+		if backend.GetType() == meshca.Builtin {
 			return Authority{}, &api.Problem{Field: "name", Reason: fmt.Sprintf("the builtin CA's %s: %v", part, err), Severity: api.Invalid}
 		}
 		return Authority{}, &api.Problem{Field: "conf." + part, Reason: err.Error(), Severity: api.Invalid}

@@ -16,6 +16,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -46,10 +47,10 @@ func (s *Supplies) Stock(state store.Reader, mesh *api.Resource, request []*api.
 	// An error here comes again, and is reported, in the transaction.
 	if backend, _ := enabledBackend(mesh); backend != nil {
 		cert, key := sources(mesh.Name, backend)
-		if backend.GetType() == api.CATypeBuiltin && !isComing(secretKey(mesh.Name, key.Secret)) {
+		if backend.GetType() == meshca.Builtin && !isComing(secretKey(mesh.Name, key.Secret)) {
 			_, _ = s.MissingCA(state, mesh)
 		}
-		for _, source := range []api.CASource{cert, key} {
+		for _, source := range []meshca.Source{cert, key} {
 			if source.File != "" {
 				_, _ = s.Files.read(source.File)
 			}
@@ -67,15 +68,15 @@ func newSecret(key api.Key, data []byte) *api.Resource {
 // MissingCA returns the two Secrets of a new builtin CA, if the mesh asks for one and has neither.
 func (s *Supplies) MissingCA(state store.Reader, mesh *api.Resource) ([]*api.Resource, error) {
 	backend, _ := enabledBackend(mesh)
-	if backend.GetType() != api.CATypeBuiltin {
+	if backend.GetType() != meshca.Builtin {
 		return nil, nil
 	}
-	certName, keyName := api.BuiltinCASecrets(mesh.Name, backend.GetName())
+	certName, keyName := meshca.BuiltinSecrets(mesh.Name, backend.GetName())
 	certKey, keyKey := secretKey(mesh.Name, certName), secretKey(mesh.Name, keyName)
 	if state.Get(certKey) != nil || state.Get(keyKey) != nil {
 		return nil, nil
 	}
-	bits, lifetime := api.BuiltinCASettings(backend, rsaBits, builtinLifetime)
+	bits, lifetime := meshca.BuiltinSettings(backend.GetConf(), rsaBits, builtinLifetime)
 	key, err := s.key(keyKey, bits)
 	if err != nil {
 		return nil, fmt.Errorf("make the CA's key: %w", err)
@@ -133,11 +134,11 @@ func (s *Supplies) Check(state store.Reader, mesh *api.Resource) *api.Problem {
 }
 
 // Sources says where the CA of a mesh is read from. It is empty while mTLS is off.
-func Sources(mesh *api.Resource) []api.CASource {
+func Sources(mesh *api.Resource) []meshca.Source {
 	backend, _ := enabledBackend(mesh)
 	if backend == nil {
 		return nil
 	}
 	cert, key := sources(mesh.Name, backend)
-	return []api.CASource{cert, key}
+	return []meshca.Source{cert, key}
 }

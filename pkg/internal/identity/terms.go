@@ -15,6 +15,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -134,7 +135,7 @@ func asWritten(state store.Reader, mesh string, files Files) api.TLSTerms {
 	}
 	terms := api.TLSTerms{
 		Stage: int(Enforced), Permissive: backend.GetMode() == meshpb.CertificateAuthority_PERMISSIVE,
-		Lifetime: api.Duration(api.Lifetime(backend.GetDpCert().GetRotation().GetExpiration(), DefaultLifetime).String()),
+		Lifetime: api.Duration(meshca.Lifetime(backend.GetDpCert().GetRotation().GetExpiration(), DefaultLifetime).String()),
 	}
 	issuer, problem := load(state, mesh, backend, files)
 	if problem != nil {

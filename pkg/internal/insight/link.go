@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/legacy"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/reconcile"
 )
@@ -48,7 +49,7 @@ func Verdicts(rejections []reconcile.Rejection) []rest.Verdict {
 // Notes tells what does not cross a link. Peer is "the zone" or "the global".
 func Notes(status mux.Status, peer string) []string {
 	notes := slices.Clone(status.Unsent)
-	for _, retired := range api.RetiredTypes() {
+	for _, retired := range legacy.RetiredTypes() {
 		if count := status.Retired[retired.Type]; count > 0 {
 			notes = append(notes, fmt.Sprintf("%s holds %d of the type %s, which kds neither keeps nor applies. %s", peer, count, retired.Type, retired.Replacement))
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
@@ -50,7 +51,7 @@ func (s Source) world(edits []history.Edit, copies map[*api.Resource]*api.Resour
 		if r.Source.Peer != "" {
 			w.sent[r.Source.Peer] = append(w.sent[r.Source.Peer], r)
 		}
-		if reconcile.IsMeantForZone(w.all, "", r) {
+		if audience.IsMeantForZone(w.all, "", r) {
 			w.shared = append(w.shared, r)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/policyrole"
 )
 
 // The annotations that stand for --rollout and --retry. The second has the number of the aborted rollout, so that it works once.
@@ -156,11 +157,11 @@ func roleOf(r *api.Resource, systemNamespace string) (role, fault string) {
 		return api.RoleSystem, ""
 	case len(to) == 0:
 		return api.RoleWorkloadOwner, ""
-	case api.ConfiguresInbounds(policy):
+	case policyrole.ConfiguresInbounds(policy):
 		return "", "spec.to: outside the namespace " + systemNamespace + ", must not be set together with from or rules; write two policies"
-	case api.IsProducer(r):
+	case policyrole.IsProducer(r):
 		return api.RoleProducer, ""
-	case slices.ContainsFunc(to, r.Produces):
+	case slices.ContainsFunc(to, func(ref api.TargetRef) bool { return policyrole.Produces(r, ref) }):
 		return "", "spec.to: names services of the policy's own namespace, which configures all their callers, and also others; write two policies"
 	default:
 		return api.RoleConsumer, ""

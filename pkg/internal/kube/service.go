@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/labelset"
 )
 
 const (
@@ -50,7 +51,7 @@ func plainLabels(o client.Object) map[string]string {
 func isIgnored(service *corev1.Service) bool { return service.Annotations[ignoreAnnotation] == "true" }
 
 func selects(service *corev1.Service, pod *corev1.Pod) bool {
-	return service != nil && pod != nil && len(service.Spec.Selector) > 0 && api.HasAll(pod.Labels, service.Spec.Selector)
+	return service != nil && pod != nil && len(service.Spec.Selector) > 0 && labelset.HasAll(pod.Labels, service.Spec.Selector)
 }
 
 func isTCP(protocol corev1.Protocol) bool { return protocol == "" || protocol == corev1.ProtocolTCP }

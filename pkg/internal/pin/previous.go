@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/store"
@@ -47,7 +48,7 @@ func checkPinnable(state store.Reader, key api.Key) error {
 		return checkType(state.Types().Get(key.Type))
 	}
 	sources := identity.Sources(state.Get(api.Key{Type: api.MeshType, Name: key.Mesh}))
-	if identity.ComesWithMesh(key) || identity.IsShown(state, key) || slices.ContainsFunc(sources, func(s api.CASource) bool { return s.Secret == key.Name }) {
+	if identity.ComesWithMesh(key) || identity.IsShown(state, key) || slices.ContainsFunc(sources, func(s meshca.Source) bool { return s.Secret == key.Name }) {
 		return errPartOfMutualTLS
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/naming"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
@@ -24,7 +25,7 @@ const (
 // otelCollector resolves where a signal, "logs" or "traces", goes.
 func (b *builder) otelCollector(ref api.Collector, signal string) (plain.Collector, error) {
 	if ref.BackendRef == nil {
-		server, err := api.ParseServer(ref.Endpoint, otlpPort)
+		server, err := naming.ParseServer(ref.Endpoint, otlpPort)
 		return plain.Collector{Wire: plain.OverGRPC, Host: server.Host, Port: server.Port}, err
 	}
 	found, err := b.findCollector(*ref.BackendRef)
@@ -57,7 +58,7 @@ func (b *builder) httpCollector(url string) (plain.Collector, error) {
 	if isSecure {
 		port = 443
 	}
-	server, err := api.ParseServer(url, port)
+	server, err := naming.ParseServer(url, port)
 	collector := plain.Collector{Wire: plain.OverHTTP, Host: server.Host, Port: server.Port, Path: server.Path}
 	if err != nil || !isSecure {
 		return collector, err

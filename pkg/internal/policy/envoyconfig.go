@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
@@ -64,7 +65,7 @@ func (b *builder) envoyConfig(r *api.Resource) plain.EnvoyConfig {
 	result.Config = compiled.config
 	for _, use := range result.Config.SecretUses {
 		secret := b.get(api.Key{Type: api.SecretType, Mesh: r.Mesh, Name: use.Name})
-		if err := api.CheckSecretForProxies(use.Name, secret); err != nil {
+		if err := CheckSecretForProxies(use.Name, secret); err != nil {
 			result.Fault = cmp.Or(result.Fault, err.Error())
 			continue
 		}
@@ -94,4 +95,17 @@ func (b *builder) borrowCluster(s service) plain.Cluster {
 		delete(b.clusters, to)
 	}
 	return cluster
+}
+
+// CheckSecretForProxies returns why an EnvoyConfig may not use the Secret of a name, which
+// is nil if there is none. Only an admin can label a Secret, so nobody else can lay one open.
+func CheckSecretForProxies(name string, secret *api.Resource) error {
+	switch {
+	case secret == nil:
+		return fmt.Errorf("there is no Secret %s; write it, with the label %s: \"true\"", name, api.EnvoyConfigLabel)
+	case secret.Labels[api.EnvoyConfigLabel] != "true":
+		return fmt.Errorf("the Secret %s is not meant for proxies; if it is, label it %s: \"true\"", name, api.EnvoyConfigLabel)
+	default:
+		return nil
+	}
 }

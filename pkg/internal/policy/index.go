@@ -13,6 +13,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/policyrole"
 	"github.com/kds-mesh/kds/internal/servicetag"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
@@ -253,7 +254,7 @@ func policyTopics(r *api.Resource) []Topic {
 	policy := r.Spec.(api.Policy)
 	term := selectorTerm(r.Mesh, policy.Target().OrMesh())
 	everywhere := []Topic{{policiesFor, term}}
-	if term.Facet != inventory.Any || len(policy.Destinations()) == 0 || api.ConfiguresInbounds(policy) {
+	if term.Facet != inventory.Any || len(policy.Destinations()) == 0 || policyrole.ConfiguresInbounds(policy) {
 		return everywhere
 	}
 	var topics []Topic

@@ -9,6 +9,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/internal/logformat"
+	"github.com/kds-mesh/kds/internal/naming"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
@@ -122,7 +123,7 @@ func (b *builder) accessLog(sink api.LogSink, usual string) (plain.AccessLog, er
 		return log, nil
 	case "Tcp":
 		log := formatted(sink.TCP.Format, usual)
-		server, err := api.ParseServer(sink.TCP.Address, 0)
+		server, err := naming.ParseServer(sink.TCP.Address, 0)
 		log.Collector = &plain.Collector{Wire: plain.OverLines, Host: server.Host, Port: server.Port}
 		return log, err
 	default:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
@@ -37,7 +38,7 @@ func requestLimit(entries []entry[api.RateLimits]) plain.RequestLimit {
 		return limit
 	}
 	response := valueOr(settings.OnRateLimit, api.LimitResponse{})
-	if limit.Status = http.StatusTooManyRequests; response.Status != nil && api.IsLimitStatus(*response.Status) {
+	if limit.Status = http.StatusTooManyRequests; response.Status != nil && envoyproto.IsLimitStatus(*response.Status) {
 		limit.Status = *response.Status
 	}
 	if response.Headers != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
@@ -209,8 +210,8 @@ func suitsEnvoy(key crypto.PublicKey) bool {
 // holdsMeshKey is true of a Secret with the key of a CA of the mesh, or with one that signs its tokens.
 func (b *builder) holdsMeshKey(secret string) bool {
 	mesh := b.get(api.Key{Type: api.MeshType, Name: b.proxy.Mesh})
-	return secret != "" && (api.IsMeshKeySecret(secret) || mesh != nil && slices.ContainsFunc(mesh.Spec.(*meshpb.Mesh).GetMtls().GetBackends(),
+	return secret != "" && (meshca.IsKeySecret(secret) || mesh != nil && slices.ContainsFunc(mesh.Spec.(*meshpb.Mesh).GetMtls().GetBackends(),
 		func(backend *meshpb.CertificateAuthority) bool {
-			return api.ProvidedCASource(backend, "key").Secret == secret || api.ProvidedCASource(backend, "cert").Secret == secret
+			return meshca.ProvidedSource(backend.GetConf(), "key").Secret == secret || meshca.ProvidedSource(backend.GetConf(), "cert").Secret == secret
 		}))
 }

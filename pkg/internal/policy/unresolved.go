@@ -8,6 +8,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/naming"
 	"github.com/kds-mesh/kds/internal/servicetag"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/services"
@@ -44,14 +45,14 @@ func (x *Index) Unresolved(r *api.Resource, here api.Origin) []api.Unresolved {
 	if spec, ok := r.Spec.(*api.EnvoyConfig); ok {
 		a.checkEnvoyConfig(spec)
 	}
-	for field, ref := range api.ValuesIn[api.BackendRef](r) {
+	for field, ref := range ValuesIn[api.BackendRef](r) {
 		a.note(field, a.checkBackend(ref))
 	}
-	for field, ref := range api.ValuesIn[api.CollectorRef](r) {
+	for field, ref := range ValuesIn[api.CollectorRef](r) {
 		_, err := a.findCollector(ref)
 		a.note(field, err)
 	}
-	for field, source := range api.ValuesIn[api.DataSource](r) {
+	for field, source := range ValuesIn[api.DataSource](r) {
 		// A zone's own Secrets never reach the global.
 		if isKnowable := !a.onGlobal || r.Zone() == ""; source.Secret != "" && isKnowable && a.secret(source.Secret) == nil {
 			a.note(field+".secret", fmt.Errorf("there is no Secret %s", source.Secret))
@@ -173,7 +174,7 @@ func (a *audit) checkBackend(ref api.BackendRef) error {
 // isAboutToExist is true of a MeshService that a zone generates a moment after its first Dataplane is written.
 func (a *audit) isAboutToExist(ref api.TargetRef) bool {
 	name := cmp.Or(ref.Name, ref.Labels[api.DisplayNameLabel])
-	if a.onGlobal || ref.Kind != api.KindMeshService || !api.IsDNSLabel(name) || !services.AreGeneratedIn(a.get(api.Key{Type: api.MeshType, Name: a.owner.Mesh})) {
+	if a.onGlobal || ref.Kind != api.KindMeshService || !naming.IsDNSLabel(name) || !services.AreGeneratedIn(a.get(api.Key{Type: api.MeshType, Name: a.owner.Mesh})) {
 		return false
 	}
 	if a.get(api.Key{Type: api.MeshServiceType, Mesh: a.owner.Mesh, Name: name}) != nil {
@@ -245,7 +246,7 @@ func (a *audit) checkEnvoyConfig(spec *api.EnvoyConfig) {
 	// Each zone may have its own Secret of the name.
 	if compiled := a.compile(a.owner); compiled.err == nil && !a.onGlobal {
 		for _, use := range compiled.config.SecretUses {
-			a.note("spec."+use.Field, api.CheckSecretForProxies(use.Name, a.secret(use.Name)))
+			a.note("spec."+use.Field, CheckSecretForProxies(use.Name, a.secret(use.Name)))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/naming"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 )
 
@@ -74,7 +75,7 @@ func selectorOf(key api.Key) map[string]string {
 // servedPorts returns the ports of the inbounds that have a service tag.
 func (c *Controller) servedPorts(key api.Key) map[uint32]api.ServicePort {
 	ports := map[uint32]api.ServicePort{}
-	if !api.IsDNSLabel(key.Name) {
+	if !naming.IsDNSLabel(key.Name) {
 		return ports
 	}
 	members := slices.Collect(c.dataplanes.Tagged(key.Mesh, selectorOf(key)))

@@ -11,6 +11,8 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/audience"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
@@ -253,8 +255,8 @@ func (j *inquiry) split(zone *link) (sent, own []item) {
 		switch {
 		case r.Source.Peer == zone.Name:
 			own = append(own, r)
-		case !reconcile.IsMeantForZone(j.state, zone.Name, r.Resource):
-		case r.isNew && reconcile.WithheldBecause(j.state, peer, r.Resource) != "":
+		case !audience.IsMeantForZone(j.state, zone.Name, r.Resource):
+		case r.isNew && audience.WithheldBecause(j.state, peer.Name, peer.Features, r.Resource) != "":
 		default:
 			sent = append(sent, r)
 		}
@@ -268,8 +270,8 @@ func (j *inquiry) refusal(zone *link, sent []item) (rest.State, string) {
 		return refusal(zone.status, "")
 	}
 	for _, r := range sent {
-		if !r.isDeleted && len(zone.has) < len(j.allFeatures) && reconcile.WithheldBecause(j.state, reconcile.Peer{Name: zone.Name, Features: j.allFeatures}, r.Resource) == "" {
-			if reason := reconcile.WithheldBecause(j.state, reconcile.Peer{Name: zone.Name, Features: zone.has}, r.Resource); reason != "" {
+		if !r.isDeleted && len(zone.has) < len(j.allFeatures) && audience.WithheldBecause(j.state, zone.Name, j.allFeatures, r.Resource) == "" {
+			if reason := audience.WithheldBecause(j.state, zone.Name, zone.has, r.Resource); reason != "" {
 				return rest.Rejected, r.String() + " is withheld: " + reason
 			}
 		}
@@ -298,7 +300,7 @@ func (j *inquiry) judgeProxies(zone *link, gate api.Revision, own []item) verdic
 	if watermark.Through < gate {
 		v.delay("the zone has stored it, and waits for its proxies")
 	}
-	if len(own) > 0 && (watermark.Own == 0 || j.gate > watermark.Covered && watermark.Own < reconcile.CursorOf(j.state, zone.Name).Revision) {
+	if len(own) > 0 && (watermark.Own == 0 || j.gate > watermark.Covered && watermark.Own < peerrecord.CursorOf(j.state, zone.Name).Revision) {
 		v.delay("the zone has not yet reported on its proxies")
 	}
 	if v.State == rest.Pending && watermark.Omitted == 0 {

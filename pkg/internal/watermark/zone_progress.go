@@ -8,6 +8,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/pin"
@@ -53,7 +54,7 @@ func (z *Zone) resolve(state store.Snapshot, query rest.ProgressQuery) (*subject
 		keys[i] = pin.StoredKey(state, key)
 	}
 	s, err := resolve(state, z.Name, query.Revision, keys)
-	if err != nil || !reconcile.HasHeardFrom(state, reconcile.GlobalPeer) {
+	if err != nil || !peerrecord.HasHeardFrom(state, reconcile.GlobalPeer) {
 		return s, err
 	}
 	for _, r := range s.items {

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/initial"
 )
 
 // DefaultPolicyKeys names the policies that a new mesh gets for its sidecars.
 func DefaultPolicyKeys(mesh string) []api.Key {
 	var keys []api.Key
-	for _, policy := range api.DefaultPolicies(&api.Resource{Key: api.Key{Type: api.MeshType, Name: mesh}}) {
+	for _, policy := range initial.Policies(&api.Resource{Key: api.Key{Type: api.MeshType, Name: mesh}}) {
 		if !isForGateways(policy) {
 			keys = append(keys, policy.Key)
 		}

@@ -5,10 +5,10 @@ import (
 	"fmt"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/peerrecord"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/insight"
 	"github.com/kds-mesh/kds/pkg/internal/services"
-	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -73,7 +73,7 @@ func (w *Writer) deleteIn(tx store.Tx, key api.Key, options Options) ([]Result, 
 	}
 	insight.ForgetConnected(tx, key)
 	if key.Type == api.ZoneType {
-		reconcile.Forget(tx, key.Name)
+		peerrecord.Forget(tx, key.Name)
 	}
 	if key.Type == api.MeshType && w.here() == api.OriginGlobal {
 		results[0].Warnings = leftInZones(tx, key.Name)

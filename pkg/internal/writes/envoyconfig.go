@@ -6,7 +6,9 @@ import (
 	"reflect"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/labelset"
 	"github.com/kds-mesh/kds/internal/rawconfig"
+	"github.com/kds-mesh/kds/pkg/internal/policy"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -29,7 +31,7 @@ func (a *admission) warnOfEnvoyConfig() {
 		return
 	}
 	for _, use := range config.SecretUses {
-		if err := api.CheckSecretForProxies(use.Name, a.tx.Get(api.Key{Type: api.SecretType, Mesh: r.Mesh, Name: use.Name})); err != nil {
+		if err := policy.CheckSecretForProxies(use.Name, a.tx.Get(api.Key{Type: api.SecretType, Mesh: r.Mesh, Name: use.Name})); err != nil {
 			a.warn("spec."+use.Field, "%v; until then the proxies keep the configuration that they have", err)
 		}
 	}
@@ -59,7 +61,7 @@ func selectAlike(a, b *api.Resource) bool {
 		if wide.Kind == api.KindMesh && len(wide.ProxyTypes) == 0 {
 			return true
 		}
-		if api.HasAll(narrow.Labels, wide.Labels) {
+		if labelset.HasAll(narrow.Labels, wide.Labels) {
 			narrow.Labels = maps.Clone(wide.Labels)
 		}
 		return reflect.DeepEqual(wide, narrow)

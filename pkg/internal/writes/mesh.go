@@ -7,6 +7,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/store"
 )
@@ -31,7 +32,7 @@ func (o Options) refusalOf(r *api.Resource) error {
 
 // refusalOfFiles lets only those who may write secrets have the control plane read its own disk.
 func (o Options) refusalOfFiles(mesh *api.Resource) error {
-	if !slices.ContainsFunc(identity.Sources(mesh), func(s api.CASource) bool { return s.File != "" }) {
+	if !slices.ContainsFunc(identity.Sources(mesh), func(s meshca.Source) bool { return s.File != "" }) {
 		return nil
 	}
 	return o.refusalOf(&api.Resource{Key: api.Key{Type: api.SecretType, Mesh: mesh.Name}, Spec: &systempb.Secret{}})
@@ -44,7 +45,7 @@ func (a *admission) admitMesh() {
 }
 
 func holdsCA(mesh *api.Resource, secret api.Key) bool {
-	return secret.Type == api.SecretType && slices.ContainsFunc(identity.Sources(mesh), func(s api.CASource) bool { return s.Secret == secret.Name })
+	return secret.Type == api.SecretType && slices.ContainsFunc(identity.Sources(mesh), func(s meshca.Source) bool { return s.Secret == secret.Name })
 }
 
 // secure gives the meshes of a request their keys and checks their CAs. It runs

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/meshpb"
+	"github.com/kds-mesh/kds/internal/policyrole"
 	"github.com/kds-mesh/kds/pkg/internal/services"
 	"github.com/kds-mesh/kds/reconcile"
 )
@@ -14,7 +15,7 @@ const useLabels = "use labels: {" + api.DisplayNameLabel + ": %s}"
 // admitPolicy warns of what is valid in itself but will not work from here.
 func (a *admission) admitPolicy(mesh *api.Resource) {
 	r := a.resource
-	if r.Labels[api.PolicyRoleLabel] == api.RoleProducer && !api.IsProducer(r) {
+	if r.Labels[api.PolicyRoleLabel] == api.RoleProducer && !policyrole.IsProducer(r) {
 		a.refuse(Invalid, "labels."+api.PolicyRoleLabel,
 			"a producer may have only entries under to, each naming a MeshService or MeshHTTPRoute of its own zone and namespace")
 	}

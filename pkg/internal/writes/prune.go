@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/store"
 )
@@ -27,7 +28,7 @@ func (p Prune) covers(r *api.Resource) bool {
 func isPrunable(r *api.Resource) bool {
 	return r.Source.Peer == "" && !r.IsOwnedByKubernetes() && r.Labels[api.ManagedByLabel] == "" && r.Labels[api.CarriedLabel] == "" &&
 		!slices.Contains([]api.Type{api.ZoneType, api.ConfigType, api.MeshPhaseType}, r.Type) &&
-		(r.Type != api.SecretType || !api.IsMeshKeySecret(r.Name))
+		(r.Type != api.SecretType || !meshca.IsKeySecret(r.Name))
 }
 
 // prune comes after the writes, whose results it gets. The first of those are the request's own.

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/initial"
 	"github.com/kds-mesh/kds/pkg/internal/history"
 	"github.com/kds-mesh/kds/pkg/internal/identity"
 	"github.com/kds-mesh/kds/pkg/internal/rollout"
@@ -163,7 +164,7 @@ func (w *Writer) addDefaults(tx store.Tx, written []Result) ([]Result, error) {
 		if result.Key.Type != api.MeshType || result.Outcome != store.Created {
 			continue
 		}
-		missing := slices.DeleteFunc(api.DefaultPolicies(tx.Get(result.Key)), func(policy *api.Resource) bool { return tx.Get(policy.Key) != nil })
+		missing := slices.DeleteFunc(initial.Policies(tx.Get(result.Key)), func(policy *api.Resource) bool { return tx.Get(policy.Key) != nil })
 		added, err := w.add(tx, missing)
 		if err != nil {
 			return nil, err

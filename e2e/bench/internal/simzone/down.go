@@ -12,7 +12,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/e2e/bench/internal/rawgrpc"
 	"github.com/kds-mesh/kds/features"
-	"github.com/kds-mesh/kds/reconcile"
+	"github.com/kds-mesh/kds/internal/audience"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -35,7 +35,7 @@ type holding struct {
 func (z *zone) subscribe(down grpc.ClientStream, list bool) error {
 	var requests []*request
 	for _, d := range z.fleet.catalog.types.All() {
-		if !d.Flow.Has(api.FlowDown|api.FlowAcross) || reconcile.FeatureLackedFor(z.shared, d.Type) != "" && !z.hasBatches() {
+		if !d.Flow.Has(api.FlowDown|api.FlowAcross) || audience.FeatureLackedFor(z.shared, d.Type) != "" && !z.hasBatches() {
 			continue
 		}
 		r := &request{TypeUrl: string(d.Type), ResourceNamesSubscribe: []string{"*"}}

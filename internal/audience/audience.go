@@ -1,4 +1,6 @@
-package reconcile
+// Package audience says which zones get a resource, and why the others do not. The filters of
+// package reconcile send by these rules, and the status of a change explains by them.
+package audience
 
 import (
 	"strings"
@@ -6,6 +8,8 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/features"
+	"github.com/kds-mesh/kds/internal/labelset"
+	"github.com/kds-mesh/kds/internal/policyrole"
 	"github.com/kds-mesh/kds/store"
 )
 
@@ -24,24 +28,24 @@ func IsMeantForZone(state store.Reader, zone string, r *api.Resource) bool {
 
 // WithheldBecause says why a zone does not get a resource that is meant for it,
 // or returns "" if it does.
-func WithheldBecause(state store.Reader, zone Peer, r *api.Resource) string {
-	if isSyncDisabled(r) {
+func WithheldBecause(state store.Reader, zone string, has features.Features, r *api.Resource) string {
+	if IsSyncDisabled(r) {
 		return "it is labelled " + api.SyncLabel + ": disabled"
 	}
-	if feature := missingFeature(zone.Features, r); feature != "" {
+	if feature := missingFeature(has, r); feature != "" {
 		return "the zone lacks the feature " + feature
 	}
-	if !addressesZone(state, zone.Name, r) {
+	if !addressesZone(state, zone, r) {
 		return "its labels address other zones"
 	}
 	if IsLocallyOriginated(api.OriginGlobal, r) {
 		return ""
 	}
-	if !isEnabled(state.Get(zoneKey(r.Zone()))) {
+	if !IsEnabled(state.Get(ZoneKey(r.Zone()))) {
 		return "it comes from a disabled zone"
 	}
 	if policy, ok := r.Spec.(api.Policy); ok {
-		return producerWithheldBecause(zone.Name, r, policy)
+		return producerWithheldBecause(zone, r, policy)
 	}
 	return ""
 }
@@ -71,7 +75,7 @@ func missingFeature(has features.Features, r *api.Resource) string {
 		return features.OptionalTopLevelTargetRef
 	case selectsMultiZoneServices(r) && lacks(features.HostnameGeneratorMultiZoneSelector):
 		return features.HostnameGeneratorMultiZoneSelector
-	case isZoneTokenKey(r) && lacks(features.ZoneToken):
+	case IsZoneTokenKey(r) && lacks(features.ZoneToken):
 		return features.ZoneToken
 	default:
 		return ""
@@ -86,7 +90,7 @@ func selectsMultiZoneServices(r *api.Resource) bool {
 // producerWithheldBecause checks the role again, so that a label alone does not
 // let one zone configure the traffic of the others.
 func producerWithheldBecause(zone string, r *api.Resource, policy api.Policy) string {
-	if !api.IsProducer(r) {
+	if !policyrole.IsProducer(r) {
 		return "it is labelled a producer, but configures more than calls to its own services"
 	}
 	if target := policy.Target(); target != nil && target.Kind == api.KindMeshSubset {
@@ -107,9 +111,9 @@ func addressesZone(state store.Reader, zone string, r *api.Resource) bool {
 			}
 		}
 		if label, ok := strings.CutPrefix(key, api.ToZonesWithLabelPrefix); ok {
-			record := state.Get(zoneKey(zone))
+			record := state.Get(ZoneKey(zone))
 			hasSelector = true
-			mismatch = mismatch || record == nil || !api.HasAll(record.Labels, map[string]string{label: value})
+			mismatch = mismatch || record == nil || !labelset.HasAll(record.Labels, map[string]string{label: value})
 		}
 	}
 	if hasSelector {
@@ -118,7 +122,29 @@ func addressesZone(state store.Reader, zone string, r *api.Resource) bool {
 	return !hasNames
 }
 
-func zoneKey(name string) api.Key { return api.Key{Type: api.ZoneType, Name: name} }
+// ZoneKey is that of the Zone of a name.
+func ZoneKey(name string) api.Key { return api.Key{Type: api.ZoneType, Name: name} }
 
-// isEnabled is true for a zone that has no record.
-func isEnabled(zone *api.Resource) bool { return zone == nil || zone.Spec.(*systempb.Zone).IsEnabled() }
+// IsEnabled is true for a zone that has no record.
+func IsEnabled(zone *api.Resource) bool { return zone == nil || zone.Spec.(*systempb.Zone).IsEnabled() }
+
+// IsAlikeForZones reports whether these rules give one answer for all zones with the same features, but the one that a resource came from.
+func IsAlikeForZones(r *api.Resource) bool {
+	for key := range r.Labels {
+		if strings.HasPrefix(key, api.ToZoneLabelPrefix) || strings.HasPrefix(key, api.ToZonesWithLabelPrefix) {
+			return false
+		}
+	}
+	// A zone's policy may select the proxies of one other zone.
+	policy, isPolicy := r.Spec.(api.Policy)
+	return !isPolicy || IsLocallyOriginated(api.OriginGlobal, r) || policy.Target().OrMesh().Kind != api.KindMeshSubset
+}
+
+// IsSyncDisabled reports whether a resource stays where it was written.
+func IsSyncDisabled(r *api.Resource) bool { return r.Labels[api.SyncLabel] == "disabled" }
+
+// IsLocallyOriginated reports whether a resource was written to this process, which is of the given kind.
+func IsLocallyOriginated(here api.Origin, r *api.Resource) bool {
+	origin, labelled := r.Labels[api.OriginLabel]
+	return r.Source.Peer == "" && (!labelled || origin == string(here))
+}

@@ -1,4 +1,4 @@
-package reconcile
+package audience
 
 import (
 	"crypto/x509"
@@ -33,12 +33,13 @@ func isPrivateToGlobal(r *api.Resource) bool {
 	}
 }
 
-func isZoneTokenKey(r *api.Resource) bool {
+// IsZoneTokenKey is true of the keys that sign Kuma's zone tokens.
+func IsZoneTokenKey(r *api.Resource) bool {
 	return r.Type == api.GlobalSecretType && strings.HasPrefix(r.Name, zoneTokenKeyPrefix)
 }
 
-// toPublicKey lets a Kuma zone verify zone tokens, but not sign them.
-func toPublicKey(_ features.Features, r *api.Resource) (*api.Resource, error) {
+// ToPublicKey maps such a key so that it lets a Kuma zone verify zone tokens, but not sign them.
+func ToPublicKey(_ features.Features, r *api.Resource) (*api.Resource, error) {
 	block, _ := pem.Decode(r.Spec.(*systempb.Secret).GetData().GetValue())
 	if block == nil {
 		return nil, errors.New("a zone token signing key must be PEM")
