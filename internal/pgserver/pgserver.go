@@ -38,7 +38,21 @@ type Server struct {
 }
 
 // New makes a cluster in a temporary folder, and starts it.
-func New() (_ *Server, err error) {
+func New() (*Server, error) {
+	return create(rand.Text(), func(s *Server) *exec.Cmd {
+		return s.program("initdb", "--pgdata=data", "--username=kds", "--pwfile=password", "--auth=password", "--no-sync", "--no-locale", "--encoding=UTF8")
+	})
+}
+
+// NewStandby starts a server that follows this one until pg_promote().
+func (s *Server) NewStandby() (*Server, error) {
+	return create(s.Password, func(standby *Server) *exec.Cmd {
+		return standby.program("pg_basebackup", "--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--dbname="+s.URL("postgres"))
+	})
+}
+
+// create takes the command that fills the folder "data".
+func create(password string, filling func(*Server) *exec.Cmd) (_ *Server, err error) {
 	root, err := checkout.Root()
 	if err != nil {
 		return nil, err
@@ -49,7 +63,7 @@ func New() (_ *Server, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("find PostgreSQL: %w", err)
 	}
-	s := &Server{Password: rand.Text(), bin: strings.TrimSpace(string(bin))}
+	s := &Server{Password: password, bin: strings.TrimSpace(string(bin))}
 	address, err := s.ports.Pick()
 	if err != nil {
 		return nil, err
@@ -58,7 +72,7 @@ func New() (_ *Server, err error) {
 	if s.dir, err = os.MkdirTemp("", "kds-postgres-"); err != nil {
 		return nil, err
 	}
-	if err = s.create(); err == nil {
+	if err = s.fill(filling); err == nil {
 		err = s.Start()
 	}
 	if err != nil {
@@ -67,7 +81,7 @@ func New() (_ *Server, err error) {
 	return s, nil
 }
 
-func (s *Server) create() error {
+func (s *Server) fill(filling func(*Server) *exec.Cmd) error {
 	passwordFile := filepath.Join(s.dir, "password")
 	if err := os.WriteFile(passwordFile, []byte(s.Password), 0o600); err != nil {
 		return err
@@ -84,9 +98,9 @@ func (s *Server) create() error {
 			return err
 		}
 	}
-	output, err := s.program("initdb", "--pgdata=data", "--username=kds", "--pwfile=password", "--auth=password", "--no-sync", "--no-locale", "--encoding=UTF8").CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("initdb in %s: %w: %s", s.bin, err, output)
+	command := filling(s)
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", command.Path, err, output)
 	}
 	return nil
 }

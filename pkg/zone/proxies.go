@@ -97,8 +97,8 @@ func (z *zone) CurrentInsight(stored *api.Resource) *api.Resource { return store
 
 // recordConnection writes an insight only when a proxy comes or goes, so that a
 // change of configuration sends the global nothing per proxy.
-func (z *zone) recordConnection(instance string, status xds.ProxyStatus) {
-	_, err := z.Store.Status().Update(context.Background(), func(tx store.Tx) error {
+func (z *zone) recordConnection(ctx context.Context, instance string, status xds.ProxyStatus) {
+	_, err := z.Store.Status().Update(ctx, func(tx store.Tx) error {
 		proxy, key := z.Store.Snapshot().Get(status.Key), insight.KeyOf(status.Key)
 		if proxy == nil || proxy.Source.Peer != "" {
 			return nil

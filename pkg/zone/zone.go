@@ -137,7 +137,7 @@ func (z *zone) assemble(ctx context.Context, config Config, route globalRoute, w
 	z.proxies = replicas.NewProxies(z.Replicas, z.InstanceID, xds.Config{
 		Store: z.Store, Zone: z.name, ClusterLinger: cmp.Or(config.ClusterLinger, DefaultClusterLinger),
 		TLS: z.portTLS(), Authenticate: z.cluster.Authenticating(host.Authenticate), OnRefusal: z.auditRefusal, Routes: map[string]http.Handler{"POST /bootstrap": host},
-		OnConnection: func(status xds.ProxyStatus) { z.recordConnection(z.InstanceID, status) }, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
+		OnConnection: func(status xds.ProxyStatus) { z.recordConnection(context.Background(), z.InstanceID, status) }, Presence: present, Logger: z.Logger, Registerer: z.Metrics,
 	})
 	generator := services.NewController(z.Store, z.name, cmp.Or(config.ServiceGrace, DefaultServiceGrace), z.Logger)
 	offering := offers.NewController(z.Store, z.proxies, cmp.Or(config.ClusterLinger, DefaultClusterLinger), z.Logger)

@@ -73,7 +73,7 @@ func appendPart(file []byte, part *engine.Commit) ([]byte, error) {
 	}
 	file = appendField(file, head)
 	for _, key := range slices.SortedFunc(maps.Keys(part.Entries), api.Key.Compare) {
-		entry, err := recordpb.Encode(*part.Entries[key])
+		entry, err := recordpb.Encode(part.Entries[key])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/internal/engine"
 	"github.com/kds-mesh/kds/store/internal/recordpb"
 )
@@ -29,7 +30,9 @@ const (
 
 // backend keeps one engine's data under one bucket.
 type backend struct {
-	db     *bbolt.DB
+	db *bbolt.DB
+	// update is db.Update, except in tests.
+	update func(func(*bbolt.Tx) error) error
 	types  *api.Types
 	root   []byte
 	ownsDB bool
@@ -38,7 +41,8 @@ type backend struct {
 }
 
 func backendsOf(db *bbolt.DB, types *api.Types) (resources, status *backend) {
-	return &backend{db: db, types: types, root: []byte(resourcesBucket), ownsDB: true}, &backend{db: db, types: types, root: []byte(statusBucket)}
+	return &backend{db: db, update: db.Update, types: types, root: []byte(resourcesBucket), ownsDB: true},
+		&backend{db: db, update: db.Update, types: types, root: []byte(statusBucket)}
 }
 
 func (b *backend) Load() (*engine.Commit, error) {
@@ -52,7 +56,7 @@ func (b *backend) Load() (*engine.Commit, error) {
 		if json.Unmarshal(root.Get([]byte(headKey)), &stored) != nil || root.Bucket([]byte(entriesBucket)) == nil || root.Bucket([]byte(recordsBucket)) == nil {
 			return damaged("the head of its %s cannot be read", b.root)
 		}
-		if stored.Checksum != nil && *stored.Checksum != checksumOfHead(stored.Head)+checksumOfContent(root) {
+		if stored.Checksum != checksumOfHead(stored.Head)+checksumOfContent(root) {
 			return damaged("the checksum of its %s does not match", b.root)
 		}
 		loaded.Head = stored.Head
@@ -93,7 +97,33 @@ func all(bucket *bbolt.Bucket) func(yield func(key, value []byte) bool) {
 }
 
 func (b *backend) Commit(commit *engine.Commit) error {
-	return b.db.Update(func(tx *bbolt.Tx) error { return b.write(tx, commit) })
+	var written []byte
+	err := b.update(func(tx *bbolt.Tx) error {
+		err := b.write(tx, commit)
+		if err == nil {
+			written = b.storedHead(tx)
+		}
+		return err
+	})
+	if err == nil {
+		return nil
+	}
+	// If only the last fsync fails, bbolt reports that and yet goes on from the transaction.
+	_ = b.db.View(func(tx *bbolt.Tx) error { // a file that cannot be read takes no write either
+		if written != nil && bytes.Equal(b.storedHead(tx), written) {
+			err = fmt.Errorf("%w: %w", store.ErrInDoubt, err)
+		}
+		return nil
+	})
+	return err
+}
+
+// storedHead differs after each commit, by its checksum.
+func (b *backend) storedHead(tx *bbolt.Tx) []byte {
+	if root := tx.Bucket(b.root); root != nil {
+		return bytes.Clone(root.Get([]byte(headKey)))
+	}
+	return nil
 }
 
 func (b *backend) write(tx *bbolt.Tx, commit *engine.Commit) error {
@@ -106,8 +136,10 @@ func (b *backend) write(tx *bbolt.Tx, commit *engine.Commit) error {
 		return err
 	}
 	var before head
-	_ = json.Unmarshal(root.Get([]byte(headKey)), &before) // a new store has none
 	sum := checksumOfHead(commit.Head)
+	if json.Unmarshal(root.Get([]byte(headKey)), &before) == nil { // a new store has none
+		sum += before.Checksum - checksumOfHead(before.Head)
+	}
 	for name, values := range map[string]map[string][]byte{entriesBucket: entries, recordsBucket: commit.Records} {
 		change, err := write(root, name, values)
 		if err != nil {
@@ -115,12 +147,7 @@ func (b *backend) write(tx *bbolt.Tx, commit *engine.Commit) error {
 		}
 		sum += change
 	}
-	if before.Checksum != nil {
-		sum += *before.Checksum - checksumOfHead(before.Head)
-	} else {
-		sum = checksumOfHead(commit.Head) + checksumOfContent(root)
-	}
-	encoded, err := json.Marshal(head{commit.Head, &sum})
+	encoded, err := json.Marshal(head{commit.Head, sum})
 	if err != nil {
 		return err
 	}
@@ -130,13 +157,9 @@ func (b *backend) write(tx *bbolt.Tx, commit *engine.Commit) error {
 func encodeEntries(commit *engine.Commit) (_ map[string][]byte, err error) {
 	entries := make(map[string][]byte, len(commit.Entries))
 	for key, change := range commit.Entries {
-		var value []byte
-		if change != nil {
-			if value, err = recordpb.Encode(*change); err != nil {
-				return nil, err
-			}
+		if entries[recordpb.Key(key)], err = recordpb.Encode(change); err != nil {
+			return nil, err
 		}
-		entries[string(key.Type)+"/"+key.Mesh+"/"+key.Name] = value
 	}
 	return entries, nil
 }

@@ -10,9 +10,8 @@ import (
 // head is what is stored under headKey.
 type head struct {
 	engine.Head
-	// Checksum covers the rest of the head, the entries and the records, of which bbolt checks
-	// nothing. It is nil if the last writer was a release that keeps none.
-	Checksum *checksum `json:"checksum,omitempty"`
+	// Checksum covers the rest of the head, the entries and the records, of which bbolt checks nothing.
+	Checksum checksum `json:"checksum"`
 }
 
 // checksum is a sum of CRCs, so that a commit updates it from what it changes.

@@ -25,7 +25,7 @@ func contentOf(s store.Store) string {
 	content := fmt.Sprint(state.Cursor())
 	changes, _ := state.Changes(0)
 	for change := range changes {
-		encoded, err := recordpb.Encode(change)
+		encoded, err := recordpb.Encode(&change)
 		Expect(err).NotTo(HaveOccurred())
 		content += string(encoded)
 	}
@@ -94,22 +94,14 @@ var _ = Describe("a damaged data file", func() {
 		Expect(isRefused("all", func(file []byte) { clear(file) })).To(BeTrue())
 	})
 
-	It("is not one that a release without checksums has written, which gets one", func() {
+	It("is one that has lost its checksum", func() {
 		db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoFreelistSync: true})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(db.Update(func(tx *bbolt.Tx) error {
 			root := tx.Bucket([]byte("resources"))
-			Expect(root.Bucket([]byte("records")).Put([]byte("older"), []byte("zzzz"))).To(Succeed())
 			return root.Put([]byte("head"), regexp.MustCompile(`,"checksum":\d+`).ReplaceAll(root.Get([]byte("head")), nil))
 		})).To(Succeed())
 		Expect(db.Close()).To(Succeed())
-		for range 2 {
-			s := open(dir)
-			Expect(s.Snapshot().Record("older")).To(BeEquivalentTo("zzzz"))
-			Expect(s.Close()).To(Succeed())
-		}
-		sound, err = os.ReadFile(path)
-		Expect(err).NotTo(HaveOccurred())
-		Expect(isRefused("later", func(file []byte) { copy(file, bytes.ReplaceAll(file, []byte("zzzz"), []byte("zzzy"))) })).To(BeTrue())
+		Expect(bolt.Open(dir, api.NewTypes())).Error().To(MatchError(ContainSubstring("the checksum of its resources does not match")))
 	})
 })

@@ -22,7 +22,7 @@ func Restore(dir string, from store.Store) error {
 	}
 	resources, status := backendsOf(db, from.Snapshot().Types())
 	held, err := resources.Load()
-	if err == nil && held.HoldsData() {
+	if err == nil && !held.IsEmpty() {
 		err = engine.ErrNotEmpty
 	}
 	if err == nil {

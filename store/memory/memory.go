@@ -9,15 +9,9 @@ import (
 
 // New returns an empty store with an identity of its own.
 func New(types *api.Types) store.Store {
-	opened, err := engine.Open(types, nowhere{}, nowhere{})
+	opened, err := engine.Image{Resources: engine.NewCommit(), Status: engine.NewCommit()}.Open(types)
 	if err != nil {
 		panic(err) // only a backend can fail, and this one does not
 	}
 	return opened
 }
-
-type nowhere struct{}
-
-func (nowhere) Load() (*engine.Commit, error) { return engine.NewCommit(), nil }
-func (nowhere) Commit(*engine.Commit) error   { return nil }
-func (nowhere) Close() error                  { return nil }

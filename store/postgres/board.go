@@ -12,49 +12,36 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/internal/loop"
+	"github.com/kds-mesh/kds/internal/membership"
 )
 
-// Peer is another replica.
-type Peer struct {
-	// Seat is new each time that a replica comes back to the database.
-	Seat  int64
-	Leads bool
-	// Posts are by topic. The bytes must not be changed.
-	Posts map[string][]byte
-}
-
-// Seat returns this replica's, or 0 while it has none.
-func (s *Store) Seat() int64 {
+func (s *member) Seat() int64 {
 	if c, err := s.current(); err == nil {
 		return c.seat
 	}
 	return 0
 }
 
-// LocalAddress returns the address from which this replica last reached the database.
-func (s *Store) LocalAddress() netip.Addr {
+func (s *member) LocalAddress() netip.Addr {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.session.local
 }
 
-// Peers returns the other replicas, oldest first. A replica that is out of touch knows of none.
-func (s *Store) Peers() []Peer {
+func (s *member) Peers() []membership.Peer {
 	own, seats := s.seating()
 	s.board.mu.Lock()
 	defer s.board.mu.Unlock()
-	var peers []Peer
+	var peers []membership.Peer
 	for i, seat := range seats {
 		if seat != own {
-			peers = append(peers, Peer{Seat: seat, Leads: i == 0, Posts: maps.Clone(s.board.posted[seat])})
+			peers = append(peers, membership.Peer{Seat: seat, Leads: i == 0, Posts: maps.Clone(s.board.posted[seat])})
 		}
 	}
 	return peers
 }
 
-// Post shows the other replicas a value under a topic, for as long as this one has a seat.
-// Nil takes it down. It does not wait, and a value that is soon replaced may never be seen.
-func (s *Store) Post(topic string, value []byte) {
+func (s *member) Post(topic string, value []byte) {
 	s.board.mu.Lock()
 	defer s.board.mu.Unlock()
 	if bytes.Equal(s.board.wanted[topic], value) {
@@ -66,10 +53,9 @@ func (s *Store) Post(topic string, value []byte) {
 	s.board.poke()
 }
 
-// Changed returns a channel that is closed when Peers, Seat, Leads or Trouble may have changed.
-func (s *Store) Changed() <-chan struct{} { return s.changed.Next() }
+func (s *member) Changed() <-chan struct{} { return s.changed.Next() }
 
-func (s *Store) seating() (own int64, all []int64) {
+func (s *member) seating() (own int64, all []int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.session.seat, s.seats
@@ -86,7 +72,7 @@ type board struct {
 	posted map[int64]map[string][]byte
 }
 
-func newBoard(s *Store) *board {
+func newBoard(s *member) *board {
 	return &board{feed: &feed{store: s, space: boardSpace}, wake: make(chan struct{}, 1), wanted: map[string][]byte{}, posted: map[int64]map[string][]byte{}}
 }
 

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/internal/engine"
 	"github.com/kds-mesh/kds/store/internal/recordpb"
 )
@@ -41,7 +40,6 @@ func (c codec) Write(decide func(engine.News) *engine.Commit) error {
 		if news, failure = c.decode(read); failure != nil {
 			return nil
 		}
-		news.Admit = func(ctx context.Context) error { return admit(ctx, read.leader) }
 		if commit := decide(news); commit != nil {
 			written, failure = encode(commit)
 		}
@@ -58,6 +56,7 @@ func (c codec) Abandon(cause error) { c.feed.store.stop(cause) }
 // decode abandons the database if it fails, since the feed has moved past what it could not read.
 func (c codec) decode(read delta) (engine.News, error) {
 	news := engine.News{Commit: engine.NewCommit(), IsWhole: read.isWhole}
+	news.Admit = func(ctx context.Context) error { return admit(ctx, read.leader) }
 	for key, value := range read.rows {
 		if err := c.decodeRow(news.Commit, key, value); err != nil {
 			err = fmt.Errorf("its row %q cannot be read: %w", key, err)
@@ -102,20 +101,9 @@ func encode(commit *engine.Commit) (_ rows, err error) {
 		written[recordPrefix+name] = value
 	}
 	for key, change := range commit.Entries {
-		if written[entryKey(key)], err = encodeEntry(change); err != nil {
+		if written[entryPrefix+recordpb.Key(key)], err = recordpb.Encode(change); err != nil {
 			return nil, err
 		}
 	}
 	return written, nil
-}
-
-func entryKey(key api.Key) string {
-	return entryPrefix + string(key.Type) + "/" + key.Mesh + "/" + key.Name
-}
-
-func encodeEntry(change *store.Change) ([]byte, error) {
-	if change == nil {
-		return nil, nil
-	}
-	return recordpb.Encode(*change)
 }

@@ -72,6 +72,34 @@ var _ = Describe("under faults, a replica", func() {
 		Expect(s.FailedCommits()).To(BeEquivalentTo(1))
 	})
 
+	It("does not take an error that leaves the outcome open for a refusal", func(ctx context.Context) {
+		s := open()
+		execute(`CREATE FUNCTION doubt() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE transaction_resolution_unknown; END';
+			CREATE CONSTRAINT TRIGGER doubted AFTER INSERT ON kds_rows INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION doubt()`)
+		Expect(put(ctx, s, "a", "1")).To(MatchError(store.ErrInDoubt))
+	})
+
+	It("drops the status that it wrote as a leader whose place was taken", func(ctx context.Context) {
+		former, proxy := openBehindProxy()
+		next := open()
+		var term context.Context
+		Eventually(terms(former)).Should(Receive(&term))
+		Expect(put(term, former.Status(), "s", "1")).To(Succeed())
+		Eventually(value(next.Status(), "s")).Should(Equal("1"))
+		proxy.Redirect("")
+		Eventually(next.Leads).Should(BeTrue())
+		for _, name := range []string{"s", "new"} {
+			Expect(put(context.WithoutCancel(term), former.Status(), name, "stale")).To(Succeed())
+		}
+		Expect(put(ctx, former.Status(), "own", "1")).To(Succeed())
+
+		proxy.Redirect(server.Address)
+		Eventually(value(next.Status(), "own")).Should(Equal("1"))
+		for _, s := range []store.Store{former.Status(), next.Status()} {
+			Expect([]string{value(s, "s")(), value(s, "new")()}).To(Equal([]string{"1", ""}))
+		}
+	})
+
 	It("does not go back with a restored database, even after that has caught up", func(ctx context.Context) {
 		ahead, aheadProxy := openBehindProxy()
 		behind, behindProxy := openBehindProxy()

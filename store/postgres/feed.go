@@ -48,7 +48,7 @@ type delta struct {
 
 // feed follows and writes one space over a connection of its own.
 type feed struct {
-	store *Store
+	store *member
 	space string
 	// at is nil until something has been read over conn.
 	at atomic.Pointer[position]
@@ -101,9 +101,10 @@ func (f *feed) use(work func(context.Context) error) error {
 }
 
 // isRefusal is true if the server has failed a statement and goes on, as when its disk is full.
+// The two codes are those with which it, or a proxy in front of it, says that it does not know the outcome.
 func isRefusal(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && refusal.SeverityUnlocalized == "ERROR"
+	return ok && refusal.SeverityUnlocalized == "ERROR" && !hasCode(err, "08007", "40003")
 }
 
 func (f *feed) rollBack(ctx context.Context) error {

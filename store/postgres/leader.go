@@ -19,10 +19,9 @@ func admit(ctx context.Context, leader int64) error {
 	return nil
 }
 
-// Leads reports whether this replica led at its last heartbeat.
-func (s *Store) Leads() bool { return s.leadingSeat() != 0 }
+func (s *member) Leads() bool { return s.leadingSeat() != 0 }
 
-func (s *Store) leadingSeat() int64 {
+func (s *member) leadingSeat() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.seats) == 0 || s.seats[0] != s.session.seat {
@@ -31,10 +30,7 @@ func (s *Store) leadingSeat() int64 {
 	return s.session.seat
 }
 
-// Lead calls work each time that this replica comes to lead and has caught up, until ctx ends or work
-// fails. The context of work ends when the replica learns that it no longer leads. Even before
-// that, as after a pause, an Update with that context fails with store.ErrNotLeader.
-func (s *Store) Lead(ctx context.Context, work func(context.Context) error) error {
+func (s *member) Lead(ctx context.Context, work func(context.Context) error) error {
 	for ctx.Err() == nil {
 		changed := s.Changed()
 		if seat := s.leadingSeat(); seat != 0 && s.Confirm(ctx) == nil {
@@ -52,7 +48,7 @@ func (s *Store) Lead(ctx context.Context, work func(context.Context) error) erro
 	return nil
 }
 
-func (s *Store) serveTerm(ctx context.Context, seat int64, work func(context.Context) error) error {
+func (s *member) serveTerm(ctx context.Context, seat int64, work func(context.Context) error) error {
 	term, end := context.WithCancelCause(context.WithValue(ctx, seatKey{}, seat))
 	defer end(nil)
 	go func() {

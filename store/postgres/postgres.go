@@ -14,24 +14,30 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/internal/membership"
 	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/internal/engine"
 )
 
-// Store is one replica. It implements store.Store.
-type Store struct {
-	replica *engine.Replica
-	config  *pgx.ConnConfig
+var _ membership.Member = (*member)(nil)
+
+// member is one replica.
+type member struct {
+	*engine.Replica
+	config *pgx.ConnConfig
 	// process tells this replica's former seats from those of others.
 	process string
 	log     *slog.Logger
@@ -60,7 +66,11 @@ func IsURL(text string) bool {
 // Open connects to the database at a postgres:// URL, creates or upgrades its tables, and loads
 // the store. The variables and the password file of libpq apply. Neither an error nor the log,
 // which may be nil, shows the password.
-func Open(ctx context.Context, url string, types *api.Types, log *slog.Logger) (*Store, error) {
+//
+// A snapshot may lack what another replica has just written. An update may also fail with store.ErrUnavailable,
+// store.ErrInDoubt or store.ErrNotLeader. Status takes writes while the database is away, and each replica
+// counts its own revisions of that. A global or a zone acts as a replica only on this store itself, not on a wrapper.
+func Open(ctx context.Context, url string, types *api.Types, log *slog.Logger) (store.Store, error) {
 	config, err := parse(url)
 	if err != nil {
 		return nil, err
@@ -68,7 +78,7 @@ func Open(ctx context.Context, url string, types *api.Types, log *slog.Logger) (
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	s := &Store{config: config, process: rand.Text()}
+	s := &member{config: config, process: rand.Text()}
 	s.log = log.With("database", s.String())
 	s.resources, s.status, s.board = &feed{store: s, space: resourceSpace}, &feed{store: s, space: statusSpace}, newBoard(s)
 	if err := s.start(ctx, types); err != nil {
@@ -85,16 +95,23 @@ func parse(url string) (*pgx.ConnConfig, error) {
 		return nil, errors.New("the URL of the database must be " + form)
 	}
 	config, err := pgx.ParseConfig(url)
+	if unread, isFile := errors.AsType[*fs.PathError](err); isFile {
+		return nil, fmt.Errorf("a certificate, key or service file that the URL of the database names cannot be read: %w", unread.Err)
+	}
 	if err != nil {
-		return nil, errors.New("the URL of the database cannot be used: it must be " + form + ", its parameters must be valid, and the files that they name readable")
+		return nil, errors.New("the URL of the database cannot be used: it must be " + form + ", and its parameters must be valid")
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = lease
 	}
+	// Of several hosts, libpq's default takes the first that answers, even a standby.
+	if config.ValidateConnect == nil {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	return config, nil
 }
 
-func (s *Store) start(ctx context.Context, types *api.Types) (err error) {
+func (s *member) start(ctx context.Context, types *api.Types) (err error) {
 	if err := migrate(ctx, s.config); err != nil {
 		return err
 	}
@@ -109,7 +126,7 @@ func (s *Store) start(ctx context.Context, types *api.Types) (err error) {
 	loaded := make(chan struct{})
 	s.tasks.Go(func() { s.keepSeat(running, first, loaded) })
 	s.tasks.Go(func() { s.board.run(running) })
-	if s.replica, err = engine.OpenReplica(ctx, types, codec{s.resources, types}, codec{s.status, types}); err != nil {
+	if s.Replica, err = engine.OpenReplica(ctx, types, codec{s.resources, types}, codec{s.status, types}); err != nil {
 		s.disconnect()
 		return err
 	}
@@ -118,63 +135,37 @@ func (s *Store) start(ctx context.Context, types *api.Types) (err error) {
 }
 
 // String names the database, without credentials.
-func (s *Store) String() string {
-	return net.JoinHostPort(s.config.Host, strconv.Itoa(int(s.config.Port))) + "/" + s.config.Database
+func (s *member) String() string {
+	hosts := []string{net.JoinHostPort(s.config.Host, strconv.Itoa(int(s.config.Port)))}
+	for _, other := range s.config.Fallbacks { // one for each host and way to encrypt
+		hosts = append(hosts, net.JoinHostPort(other.Host, strconv.Itoa(int(other.Port))))
+	}
+	return strings.Join(slices.Compact(hosts), ",") + "/" + s.config.Database
 }
 
-// Snapshot implements store.Store. It may lack what another replica has just written: see Confirm.
-func (s *Store) Snapshot() store.Snapshot { return s.replica.Snapshot() }
-
-// Update implements store.Store. Besides those of change, its errors
-// are store.ErrUnavailable, store.ErrInDoubt and store.ErrNotLeader.
-func (s *Store) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
-	check, isConditional := ctx.Value(conditionKey{}).(func(store.Tx) error)
-	if !isConditional {
-		return s.replica.Update(ctx, change)
-	}
-	return s.replica.Update(ctx, func(tx store.Tx) error {
-		if err := check(tx); err != nil {
-			return err
+func (s *member) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
+	return s.Replica.Update(ctx, func(tx store.Tx) error {
+		if check := membership.Condition[store.Tx](ctx); check != nil {
+			if err := check(tx); err != nil {
+				return err
+			}
 		}
 		return change(tx)
 	})
 }
 
-// FailedCommits counts those that the database has refused, or could not be asked for.
-func (s *Store) FailedCommits() uint64 { return s.replica.FailedCommits() }
-
-type conditionKey struct{}
-
-// OnlyIf returns a context with which an Update first runs check within its transaction, and fails if that does.
-func OnlyIf(ctx context.Context, check func(store.Tx) error) context.Context {
-	return context.WithValue(ctx, conditionKey{}, check)
-}
-
-// InLineage implements store.Store. A replica that is behind the cursor catches up first.
-func (s *Store) InLineage(cursor store.Cursor) bool { return s.replica.InLineage(cursor) }
-
-// Status implements store.Store. It takes writes while the database is away, and each replica counts its own revisions.
-func (s *Store) Status() store.Store { return s.replica.Status() }
-
-// Confirm returns once Snapshot holds all that any replica had committed when it was called.
-func (s *Store) Confirm(ctx context.Context) error { return s.replica.Confirm(ctx) }
-
-// Committed returns a channel that is closed at the next commit of any replica, even one of records alone.
-func (s *Store) Committed() <-chan struct{} { return s.replica.Committed() }
-
-// Trouble says why the replica is out of touch with the database, or returns nil.
-func (s *Store) Trouble() error {
+func (s *member) Trouble() error {
 	_, err := s.current()
 	return err
 }
 
-// Close implements store.Store. It gives up the seat, so that another replica leads at once.
-func (s *Store) Close() error {
+// Close gives up the seat, so that another replica leads at once.
+func (s *member) Close() error {
 	defer s.disconnect()
-	return s.replica.Close()
+	return s.Replica.Close()
 }
 
-func (s *Store) disconnect() {
+func (s *member) disconnect() {
 	s.stop(store.ErrClosed)
 	s.tasks.Wait()
 }

@@ -62,7 +62,7 @@ func openAt(url string) *postgres.Store {
 	s, err := postgres.Open(context.Background(), url, api.NewTypes(), nil)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(s.Close)
-	return s
+	return s.(*postgres.Store)
 }
 
 func open() *postgres.Store {

@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/membership"
 	"github.com/kds-mesh/kds/store"
 	"github.com/kds-mesh/kds/store/internal/conformance"
 	"github.com/kds-mesh/kds/store/postgres"
@@ -66,6 +67,7 @@ var _ = Describe("opening", func() {
 	},
 		Entry("that is wrong", "postgres://kds:hunter2@SERVER/postgres", "password authentication failed"),
 		Entry("in a parameter", "postgres://kds@SERVER/postgres?password=hunter2&sslmode=sure", "parameters must be valid"),
+		Entry("beside a file that is missing", "postgres://kds:hunter2@SERVER/postgres?sslmode=verify-full&sslrootcert=absent.pem", "cannot be read: no such file"),
 		Entry("with a slash", "postgres://kds:12/hunter2@SERVER/postgres", "percent-encoding"),
 		Entry("with an at sign", "postgres://kds:x@hunter2@SERVER/postgres", "percent-encoding"),
 		Entry("with a percent sign", "postgres://kds:%hunter2@SERVER/postgres", "percent-encoding"),
@@ -92,7 +94,7 @@ var _ = Describe("replicas", func() {
 	It("judge the condition of a write by what the others have written", func(ctx context.Context) {
 		a, b := open(), open()
 		superseded := errors.New("superseded")
-		guarded := postgres.OnlyIf(ctx, func(tx store.Tx) error {
+		guarded := membership.OnlyIf(ctx, func(tx store.Tx) error {
 			if tx.Record("holder") != nil {
 				return superseded
 			}
@@ -142,7 +144,7 @@ var _ = Describe("replicas", func() {
 	It("see each other's posts for as long as the poster has a seat", func() {
 		a, b := open(), open()
 		a.Post("t", []byte("x"))
-		Eventually(b.Peers).Should(ConsistOf(postgres.Peer{Seat: a.Seat(), Leads: true, Posts: map[string][]byte{"t": []byte("x")}}))
+		Eventually(b.Peers).Should(ConsistOf(membership.Peer{Seat: a.Seat(), Leads: true, Posts: map[string][]byte{"t": []byte("x")}}))
 		Expect(a.Close()).To(Succeed())
 		Eventually(b.Peers).Should(BeEmpty())
 		Eventually(count).WithArguments(`SELECT count(value) FROM kds_rows WHERE space = 'board'`).Should(BeZero())

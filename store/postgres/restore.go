@@ -25,7 +25,7 @@ func Restore(ctx context.Context, url string, from store.Store) error {
 		err = fill(ctx, config, image)
 	}
 	if err != nil {
-		return fmt.Errorf("restore into the database %s: %w", &Store{config: config}, err)
+		return fmt.Errorf("restore into the database %s: %w", &member{config: config}, err)
 	}
 	return nil
 }

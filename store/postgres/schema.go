@@ -58,11 +58,8 @@ func migrate(ctx context.Context, config *pgx.ConnConfig) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, migrationLock); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS kds_schema (version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now())`); err != nil {
-			return err
-		}
-		var version int
-		if err := tx.QueryRow(ctx, versionQuery).Scan(&version); err != nil {
+		version, err := ensureVersion(ctx, tx)
+		if err != nil {
 			return err
 		}
 		if err := checkVersion(version); err != nil {
@@ -75,6 +72,20 @@ func migrate(ctx context.Context, config *pgx.ConnConfig) error {
 		}
 		return nil
 	})
+}
+
+// ensureVersion looks along all of the search_path. IF NOT EXISTS looks only at the first schema, and would begin an empty store in a new one.
+func ensureVersion(ctx context.Context, tx pgx.Tx) (version int, err error) {
+	var isThere bool
+	if err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'kds_schema' AND schemaname = ANY (current_schemas(false)))`).Scan(&isThere); err != nil {
+		return 0, err
+	}
+	if isThere {
+		err = tx.QueryRow(ctx, versionQuery).Scan(&version)
+	} else {
+		_, err = tx.Exec(ctx, `CREATE TABLE kds_schema (version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now())`)
+	}
+	return version, err
 }
 
 const versionQuery = `SELECT coalesce(max(version), 0) FROM kds_schema`

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/kds-mesh/kds/store"
 )
@@ -22,28 +23,34 @@ const (
 	lease       = 5 * time.Second
 	rejoinDelay = 250 * time.Millisecond
 
+	duplicateStatement = "42P05"
+
 	channel = "kds"
 	// seatNews is the subject of a notification that is about no space.
 	seatNews = "seats"
 )
 
-// settings keep a server's defaults from weakening a commit or the lock, or ending a quiet connection.
+// settings keep a server's defaults from weakening a commit or the lock, or ending a wait for the lock, a long load or a quiet
+// connection. A timeout in the URL stays. The name is set once more, since a pooler may have added to it.
 const settings = `
-	SET default_transaction_isolation = 'read committed';
-	SET idle_in_transaction_session_timeout = '1min';
-	SET plan_cache_mode = force_custom_plan;
-	SELECT set_config('idle_session_timeout', '0', false) WHERE current_setting('idle_session_timeout', true) IS NOT NULL;
-	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+	SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
+		('application_name', $1), ('default_transaction_isolation', 'read committed'), ('plan_cache_mode', 'force_custom_plan'), ('synchronous_commit', 'on'),
+		('idle_in_transaction_session_timeout', '1min'), ('idle_session_timeout', '0'), ('lock_timeout', '0'), ('statement_timeout', '0'), ('transaction_timeout', '0')
+	) AS wanted (name, value) USING (name)
+	WHERE (name <> 'synchronous_commit' OR setting = 'off') AND (name NOT LIKE '%timeout' OR source <> 'client')`
 
 // evict also ends the connections of those that it unseats, or a paused replica would keep the writers' lock.
+// A process id alone does not show that a replica is there: a pooler keeps the process, and a promoted standby has its own.
 const evict = `
 	WITH gone AS (
 		DELETE FROM kds_replicas WHERE seat IN (
-			SELECT seat FROM kds_replicas
-			WHERE seat <> $1 AND (expires < now() OR process = $2 OR pid NOT IN (SELECT pid FROM pg_stat_get_activity(NULL)))
+			SELECT seat FROM kds_replicas r
+			WHERE seat <> $1 AND (expires < now() OR process = $2 OR NOT EXISTS (SELECT FROM pg_stat_get_activity(r.pid) a WHERE a.application_name = r.session))
 			FOR UPDATE SKIP LOCKED)
 		RETURNING session)
 	SELECT pg_terminate_backend(a.pid) FROM gone JOIN pg_stat_activity a ON a.application_name = gone.session AND a.usename = session_user`
+
+var errPooled = errors.New("its connections share processes of the server; a pooler must be in session mode")
 
 // session is one tenure of a seat. All connections belong to one, and the loss of any ends it.
 type session struct {
@@ -66,11 +73,19 @@ func connect(ctx context.Context, config *pgx.ConnConfig, name string) (*pgx.Con
 	}
 	ctx, cancel := context.WithTimeout(ctx, lease)
 	defer cancel()
-	if _, err := conn.Exec(ctx, settings); err != nil {
-		hangUp(conn)
+	if _, err := conn.Exec(ctx, settings, name); err != nil {
+		// Only another connection can have prepared the statement.
+		if hangUp(conn); hasCode(err, duplicateStatement) {
+			err = errPooled
+		}
 		return nil, err
 	}
 	return conn, nil
+}
+
+func hasCode(err error, codes ...string) bool {
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains(codes, answer.Code)
 }
 
 func hangUp(conn *pgx.Conn) {
@@ -80,7 +95,7 @@ func hangUp(conn *pgx.Conn) {
 }
 
 // current returns the session, or why there is none.
-func (s *Store) current() (*session, error) {
+func (s *member) current() (*session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.trouble != nil {
@@ -94,7 +109,7 @@ func (s *Store) current() (*session, error) {
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", store.ErrUnavailable, cause) }
 
-func (s *Store) join(ctx context.Context) (*session, error) {
+func (s *member) join(ctx context.Context) (*session, error) {
 	joined := &session{local: netip.AddrFrom4([4]byte{127, 0, 0, 1}), name: "kds " + strings.ToLower(rand.Text()[:12])}
 	var err error
 	if joined.conn, err = connect(ctx, s.config, joined.name); err != nil {
@@ -117,7 +132,7 @@ func (s *Store) join(ctx context.Context) (*session, error) {
 	return joined, nil
 }
 
-func (s *Store) takeSeat(joined *session) ([]int64, error) {
+func (s *member) takeSeat(joined *session) ([]int64, error) {
 	ctx, cancel := context.WithTimeout(joined.ctx, lease)
 	defer cancel()
 	batch := &pgx.Batch{}
@@ -142,19 +157,24 @@ type pulse struct {
 	serials map[string]int64
 }
 
-func (s *Store) beat(c *session) (pulse, error) {
+func (s *member) beat(c *session) (pulse, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, lease)
 	defer cancel()
 	var seen pulse
 	var version int
+	var isPooled bool
 	batch := &pgx.Batch{}
 	batch.Queue(`SELECT set_config('synchronous_commit', 'off', true)`) // no seat outlives a crash of the server anyway
 	batch.Queue(`UPDATE kds_replicas SET expires = now() + $2 WHERE seat = $1`, c.seat, lease)
 	batch.Queue(evict, c.seat, s.process)
-	batch.Queue(`SELECT ARRAY(SELECT seat FROM kds_replicas ORDER BY seat), (SELECT json_object_agg(space, serial) FROM kds_spaces), (` + versionQuery + `)`).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&seen.seats, &seen.serials, &version) })
+	batch.Queue(`SELECT ARRAY(SELECT seat FROM kds_replicas ORDER BY seat), (SELECT json_object_agg(space, serial) FROM kds_spaces), (`+versionQuery+`),
+		EXISTS (SELECT FROM kds_replicas WHERE seat = $1 AND pid <> pg_backend_pid())`, c.seat).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&seen.seats, &seen.serials, &version, &isPooled) })
 	if err := c.conn.SendBatch(ctx, batch).Close(); err != nil {
 		return seen, err
+	}
+	if isPooled {
+		return seen, errPooled
 	}
 	if !slices.Contains(seen.seats, c.seat) {
 		return seen, errors.New("this replica was silent for so long that the others gave it up")
@@ -163,7 +183,7 @@ func (s *Store) beat(c *session) (pulse, error) {
 }
 
 // keepSeat holds a session after another until ctx ends.
-func (s *Store) keepSeat(ctx context.Context, held *session, loaded <-chan struct{}) {
+func (s *member) keepSeat(ctx context.Context, held *session, loaded <-chan struct{}) {
 	defer func() {
 		for _, f := range []*feed{s.resources, s.status, s.board.feed} {
 			f.close()
@@ -201,7 +221,7 @@ func (s *Store) keepSeat(ctx context.Context, held *session, loaded <-chan struc
 	}
 }
 
-func (s *Store) setTrouble(cause error) {
+func (s *member) setTrouble(cause error) {
 	defer s.changed.Notify()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -220,7 +240,7 @@ func (c *session) leave() {
 }
 
 // follow listens and beats until the session fails.
-func (s *Store) follow(c *session, loaded <-chan struct{}) error {
+func (s *member) follow(c *session, loaded <-chan struct{}) error {
 	wake := func(space string) {
 		select {
 		case <-loaded:
@@ -267,18 +287,18 @@ func (c *session) listen(wake func(space string)) error {
 	}
 }
 
-func (s *Store) wake(space string) {
+func (s *member) wake(space string) {
 	switch space {
 	case resourceSpace:
-		s.replica.Wake()
+		s.Wake()
 	case statusSpace:
-		s.replica.WakeStatus()
+		s.WakeStatus()
 	case boardSpace:
 		s.board.poke()
 	}
 }
 
-func (s *Store) setSeats(seats []int64) {
+func (s *member) setSeats(seats []int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !slices.Equal(s.seats, seats) {

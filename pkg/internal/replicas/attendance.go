@@ -91,7 +91,7 @@ type attendee struct {
 
 // Attend is for the leader. Until ctx ends it tells present and onConnection of the proxies
 // of all replicas, as a server does of its own. Those of a replica that goes have disconnected.
-func (p *Proxies) Attend(ctx context.Context, present xds.Presence, onConnection func(instance string, status xds.ProxyStatus)) error {
+func (p *Proxies) Attend(ctx context.Context, present xds.Presence, onConnection func(ctx context.Context, instance string, status xds.ProxyStatus)) error {
 	var told map[string]connection
 	var attending map[string]attendee
 	for ctx.Err() == nil {
@@ -103,7 +103,7 @@ func (p *Proxies) Attend(ctx context.Context, present xds.Presence, onConnection
 		took := time.Since(began)
 		// A replica that is out of touch sees no others, which says nothing of their proxies.
 		if p.group.store.Leads() {
-			attending = announce(attending, rosters, onConnection)
+			attending = announce(context.WithoutCancel(ctx), attending, rosters, onConnection)
 			told = tell(told, connections, present)
 		}
 		progress.Pace(ctx, took)
@@ -116,7 +116,7 @@ func (p *Proxies) Attend(ctx context.Context, present xds.Presence, onConnection
 }
 
 // announce tells of departures first, so that a proxy that has moved ends on an open subscription.
-func announce(before map[string]attendee, rosters []*roster, onConnection func(string, xds.ProxyStatus)) map[string]attendee {
+func announce(ctx context.Context, before map[string]attendee, rosters []*roster, onConnection func(context.Context, string, xds.ProxyStatus)) map[string]attendee {
 	now := make(map[string]attendee, len(before))
 	for _, r := range rosters {
 		for _, status := range r.Proxies {
@@ -128,12 +128,12 @@ func announce(before map[string]attendee, rosters []*roster, onConnection func(s
 	for id, gone := range before {
 		if _, stays := now[id]; !stays {
 			gone.status.Connected, gone.status.Live, gone.status.Since = false, false, time.Now()
-			onConnection(gone.instance, gone.status)
+			onConnection(ctx, gone.instance, gone.status)
 		}
 	}
 	for id, come := range now {
 		if _, was := before[id]; !was {
-			onConnection(come.instance, come.status)
+			onConnection(ctx, come.instance, come.status)
 		}
 	}
 	return now

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/kds-mesh/kds/internal/membership"
 	"github.com/kds-mesh/kds/mux"
-	"github.com/kds-mesh/kds/store/postgres"
 )
 
 // maxAnswer bounds what one replica passes to another through the database, in bytes.
@@ -45,7 +45,7 @@ func (g *Group) ask(ctx context.Context, seat int64, asked question) ([]byte, er
 	defer g.store.Post(questionsFor(seat)+id, nil)
 	for {
 		changed, peers := g.store.Changed(), g.store.Peers()
-		i := slices.IndexFunc(peers, func(peer postgres.Peer) bool { return peer.Seat == seat })
+		i := slices.IndexFunc(peers, func(peer membership.Peer) bool { return peer.Seat == seat })
 		if i < 0 {
 			return nil, errors.New("the replica that holds the connection has gone; ask again")
 		}

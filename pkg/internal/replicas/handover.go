@@ -12,6 +12,7 @@ import (
 
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/internal/loop"
+	"github.com/kds-mesh/kds/internal/membership"
 )
 
 const (
@@ -46,6 +47,8 @@ func (g *Group) HandingOver(instance string, api net.Addr, host string) Task {
 			switch latest := posts.reports(); {
 			case g.store.Trouble() == nil:
 				known, sound = latest, 0
+			case errors.Is(g.store.Trouble(), membership.ErrRewound):
+				return nil // a replica that has the database serves older configuration
 			case !slices.ContainsFunc(known, func(peer report[whereabouts]) bool { return peer.value.hasDatabase(ctx) }):
 				sound = 0
 			default:

@@ -12,10 +12,10 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/internal/membership"
 	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/reconcile"
 	"github.com/kds-mesh/kds/store"
-	"github.com/kds-mesh/kds/store/postgres"
 )
 
 const (
@@ -70,7 +70,7 @@ func (l *Links) fenced(plain mux.ServerConfig) mux.ServerConfig {
 		l.mu.Lock()
 		link := l.held[batch.Peer.Name]
 		l.mu.Unlock()
-		return plain.Callback(postgres.OnlyIf(ctx, func(tx store.Tx) error {
+		return plain.Callback(membership.OnlyIf(ctx, func(tx store.Tx) error {
 			if Holder(tx, batch.Peer.Name) != link {
 				return errSuperseded
 			}

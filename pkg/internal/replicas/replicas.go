@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kds-mesh/kds/internal/broadcast"
+	"github.com/kds-mesh/kds/internal/membership"
 	"github.com/kds-mesh/kds/store"
-	"github.com/kds-mesh/kds/store/postgres"
 )
 
 // confirmPatience is how long a request waits for the database before it is served from what is held.
@@ -29,9 +29,14 @@ const confirmPatience = 2 * time.Second
 // Task runs until its context ends.
 type Task = func(context.Context) error
 
+type sharedStore interface {
+	store.Store
+	membership.Member
+}
+
 // Group is the replicas as one of them sees them. Nil stands for a process that can have none.
 type Group struct {
-	store *postgres.Store
+	store sharedStore
 	log   *slog.Logger
 	// handedOver ends the streams that are open.
 	handedOver broadcast.Signal
@@ -39,7 +44,7 @@ type Group struct {
 
 // Of returns the group that shares a store, or nil.
 func Of(s store.Store, log *slog.Logger, registerer prometheus.Registerer) *Group {
-	shared, isShared := s.(*postgres.Store)
+	shared, isShared := s.(sharedStore)
 	if !isShared {
 		return nil
 	}
@@ -94,7 +99,7 @@ func (g *Group) First(ctx context.Context, write Task) error {
 		return write(ctx)
 	}
 	errLate := errors.New("another replica was first")
-	err := write(postgres.OnlyIf(ctx, func(tx store.Tx) error {
+	err := write(membership.OnlyIf(ctx, func(tx store.Tx) error {
 		if tx.Revision() > 1 {
 			return errLate
 		}

@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -141,6 +142,29 @@ func transactionSpecs(s func() store.Store) {
 		Expect(Put(s(), Secret("m", "b", "1"))).To(BeEquivalentTo(1))
 		Expect(Feed(s(), 0)).To(Equal([]string{"b@1"}))
 		Expect(s().Snapshot().Record("r")).To(BeNil())
+	})
+
+	It("refuses, in its own transaction, what some backend could not store", func(ctx context.Context) {
+		var long string // of text that does not compress
+		for len(long) < 3000 {
+			long += rand.Text()
+		}
+		synced := Secret("m", "a", "1")
+		synced.Source = api.Source{Peer: "east", Version: "\xff"}
+		for _, target := range []store.Store{s(), s().Status()} {
+			for _, resource := range []*api.Resource{Secret("m", long, "1"), Secret("m/n", "a", "1"), Secret("m", "a", "\xff"), synced} {
+				Expect(Update(target, func(tx store.Tx) { Expect(tx.Put(resource)).Error().To(HaveOccurred()) })).To(BeZero())
+			}
+			for _, name := range []string{"", long} {
+				Expect(target.Update(ctx, func(tx store.Tx) error { tx.SetRecord(name, []byte("x")); return nil })).Error().To(MatchError(ContainSubstring("1 to 2000 bytes")))
+			}
+			Expect(Update(target, func(tx store.Tx) { tx.SetRecord(long[:1998]+"\x00\xff", []byte("x")) })).To(BeZero())
+			Expect(Put(target, Secret("m", long[:1990], "\x00"))).To(BeEquivalentTo(1))
+		}
+	})
+
+	It("names no revision that it has not made", func() {
+		Expect(Update(s(), store.Tx.Advance)).To(BeZero())
 	})
 
 	It("loses no update of concurrent writers that use versions", func() {

@@ -13,10 +13,17 @@ import (
 type Backend interface {
 	// Load returns all that was committed, as one Commit. For a new store it is empty.
 	Load() (*Commit, error)
-	// Commit writes all of commit or none of it.
+	// Commit writes all of commit or none of it. If it may have been all, the error is store.ErrInDoubt.
 	Commit(commit *Commit) error
 	Close() error
 }
+
+// unkept is a Backend that starts with some content, and keeps nothing.
+type unkept struct{ content *Commit }
+
+func (u unkept) Load() (*Commit, error) { return u.content, nil }
+func (unkept) Commit(*Commit) error     { return nil }
+func (unkept) Close() error             { return nil }
 
 // Commit is the net effect of one or more transactions.
 type Commit struct {
@@ -32,7 +39,8 @@ func NewCommit() *Commit {
 	return &Commit{Entries: map[api.Key]*store.Change{}, Records: map[string][]byte{}}
 }
 
-func (c *Commit) isEmpty() bool { return len(c.Entries) == 0 && len(c.Records) == 0 }
+// IsEmpty is true also of a store that has been opened, and never written to.
+func (c *Commit) IsEmpty() bool { return len(c.Entries) == 0 && len(c.Records) == 0 }
 
 func (c *Commit) absorb(later *Commit) {
 	c.Head = later.Head
@@ -64,6 +72,10 @@ func (h Head) started() Head {
 	h.Epochs = slices.DeleteFunc(slices.Clone(h.Epochs), func(e Epoch) bool { return e.First > h.Revision })
 	h.Epochs = append(h.Epochs, Epoch{ID: rand.Text()[:13], First: h.Revision + 1})
 	return h
+}
+
+func (h Head) holds(cursor store.Cursor) bool {
+	return cursor.Revision <= h.Revision && h.cursorAt(cursor.Revision) == cursor
 }
 
 func (h Head) cursorAt(revision api.Revision) store.Cursor {

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/store"
@@ -19,13 +18,14 @@ import (
 
 // Engine implements store.Store on a Backend.
 type Engine struct {
-	backend   Backend
-	status    store.Store
-	published atomic.Pointer[snapshot]
-	failures  atomic.Uint64
+	published
+	backend Backend
+	status  store.Store
 
 	// committing is held during a commit, and taken before mu.
 	committing sync.Mutex
+	// undo takes back the commits that were left in doubt, with the next. Committing guards it.
+	undo *Commit
 
 	mu sync.Mutex
 	// newest includes the transactions that still wait; durable does not.
@@ -66,25 +66,13 @@ func open(types *api.Types, backend Backend) (*Engine, error) {
 		return nil, err
 	}
 	initial := newState(types, loaded)
-	e := &Engine{backend: backend, newest: initial, durable: initial, waiting: &group{writes: NewCommit()}}
-	e.published.Store(&snapshot{initial.clone(), make(chan struct{})})
+	e := &Engine{backend: backend, undo: NewCommit(), newest: initial, durable: initial, waiting: &group{writes: NewCommit()}}
+	e.show(initial)
 	return e, nil
 }
 
-// Snapshot implements store.Store.
-func (e *Engine) Snapshot() store.Snapshot { return e.published.Load() }
-
 // Status implements store.Store.
 func (e *Engine) Status() store.Store { return e.status }
-
-// FailedCommits counts those that the backend has refused.
-func (e *Engine) FailedCommits() uint64 { return e.failures.Load() }
-
-// InLineage implements store.Store.
-func (e *Engine) InLineage(cursor store.Cursor) bool {
-	head := e.published.Load().head
-	return cursor.Revision <= head.Revision && head.cursorAt(cursor.Revision) == cursor
-}
 
 // Update implements store.Store.
 func (e *Engine) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
@@ -113,11 +101,11 @@ func (e *Engine) run(ctx context.Context, change func(store.Tx) error) (api.Revi
 	if err := ctx.Err(); err != nil {
 		return 0, nil, err
 	}
-	t := begin(e.newest)
-	if err := change(t); err != nil {
+	t, err := transact(e.newest, change)
+	if err != nil {
 		return 0, nil, err
 	}
-	if !t.writes.isEmpty() {
+	if !t.writes.IsEmpty() {
 		t.writes.Head = t.head
 		e.waiting.writes.absorb(t.writes)
 		e.newest = t.state
@@ -131,33 +119,31 @@ func (e *Engine) commit() {
 	e.waiting = &group{writes: NewCommit()}
 	e.mu.Unlock()
 
-	if current.done = true; current.writes.isEmpty() {
+	if current.done = true; current.writes.IsEmpty() {
 		return
 	}
-	err := e.backend.Commit(current.writes)
+	writes := current.writes
+	if !e.undo.IsEmpty() {
+		writes = NewCommit()
+		writes.absorb(e.undo)
+		writes.absorb(current.writes)
+	}
+	err := e.backend.Commit(writes)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err != nil {
-		e.failures.Add(1)
+		if e.failures.Add(1); errors.Is(err, store.ErrInDoubt) {
+			e.undo.absorb(e.durable.undoing(writes))
+		}
 		// The transactions that ran meanwhile built on the failed ones.
 		current.err = fmt.Errorf("write to the store: %w", err)
 		e.waiting.done, e.waiting.err = true, current.err
 		e.waiting, e.newest = &group{writes: NewCommit()}, e.durable
 		return
 	}
-	e.durable = result
-	e.publish(result.clone())
-}
-
-func (e *Engine) publish(result *state) {
-	previous := e.published.Load()
-	if result.head.Revision == previous.head.Revision {
-		e.published.Store(&snapshot{result, previous.next})
-		return
-	}
-	e.published.Store(&snapshot{result, make(chan struct{})})
-	close(previous.next)
+	e.durable, e.undo = result, NewCommit()
+	e.show(result)
 }
 
 // Close implements store.Store.
@@ -172,9 +158,12 @@ func (e *Engine) Close() error {
 		return nil
 	}
 	e.commit()
-	var statusErr error
+	var undoErr, statusErr error
+	if !e.undo.IsEmpty() {
+		undoErr = e.backend.Commit(e.undo)
+	}
 	if e.status != nil {
 		statusErr = e.status.Close()
 	}
-	return errors.Join(statusErr, e.backend.Close())
+	return errors.Join(undoErr, statusErr, e.backend.Close())
 }

@@ -41,14 +41,5 @@ func (s *state) whole() *Commit {
 
 // Open returns a store in memory that goes on from the image, in a new epoch.
 func (i Image) Open(types *api.Types) (*Engine, error) {
-	return Open(types, preloaded{i.Resources}, preloaded{i.Status})
+	return Open(types, unkept{i.Resources}, unkept{i.Status})
 }
-
-type preloaded struct{ content *Commit }
-
-func (p preloaded) Load() (*Commit, error) { return p.content, nil }
-func (preloaded) Commit(*Commit) error     { return nil }
-func (preloaded) Close() error             { return nil }
-
-// HoldsData is false for a store that has been opened, and never written to.
-func (c *Commit) HoldsData() bool { return !c.isEmpty() }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -12,10 +13,10 @@ import (
 
 const mergeDelay = 200 * time.Millisecond
 
-// Merged is the status store of a Replica. A write never waits for the log, and
+// merged is the status store of a Replica. A write never waits for the log, and
 // reaches the other replicas a little later. Of two writes to one key the later
-// stays. Each replica counts its own revisions.
-type Merged struct {
+// stays, unless a former leader made it. Each replica counts its own revisions.
+type merged struct {
 	*Engine
 	log Log
 	// wake is for the news of others, and written for the own.
@@ -25,20 +26,19 @@ type Merged struct {
 
 	unsentMu sync.Mutex
 	unsent   *Commit
+	// authors has the context in which each unsent entry was written.
+	authors map[api.Key]context.Context
 }
 
-type unkept struct{}
-
-func (unkept) Load() (*Commit, error) { return NewCommit(), nil }
-func (unkept) Commit(*Commit) error   { return nil }
-func (unkept) Close() error           { return nil }
-
-func openMerged(types *api.Types, log Log) (*Merged, error) {
-	local, err := open(types, unkept{})
+func openMerged(types *api.Types, log Log) (*merged, error) {
+	local, err := open(types, unkept{NewCommit()})
 	if err != nil {
 		return nil, err
 	}
-	m := &Merged{Engine: local, log: log, wake: make(chan struct{}, 1), written: make(chan struct{}, 1), stopped: make(chan struct{}), unsent: NewCommit()}
+	m := &merged{
+		Engine: local, log: log, wake: make(chan struct{}, 1), written: make(chan struct{}, 1), stopped: make(chan struct{}),
+		unsent: NewCommit(), authors: map[api.Key]context.Context{},
+	}
 	if err := m.receive(); err != nil {
 		return nil, err
 	}
@@ -49,16 +49,16 @@ func openMerged(types *api.Types, log Log) (*Merged, error) {
 }
 
 // Update implements store.Store.
-func (m *Merged) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
+func (m *merged) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
 	return m.Engine.Update(ctx, func(t store.Tx) error {
-		if err := change(t); err != nil || t.(*tx).writes.isEmpty() {
+		if err := change(t); err != nil || t.(*tx).refusal != nil || t.(*tx).writes.IsEmpty() {
 			return err
 		}
 		m.unsentMu.Lock()
 		defer m.unsentMu.Unlock()
 		for key, change := range t.(*tx).writes.Entries {
 			if change != nil { // forgetting a tombstone is each replica's own affair
-				m.unsent.Entries[key] = change
+				m.unsent.Entries[key], m.authors[key] = change, ctx
 			}
 		}
 		m.unsent.absorb(&Commit{Records: t.(*tx).writes.Records})
@@ -67,7 +67,7 @@ func (m *Merged) Update(ctx context.Context, change func(store.Tx) error) (api.R
 	})
 }
 
-func (m *Merged) run(ctx context.Context) {
+func (m *merged) run(ctx context.Context) {
 	defer close(m.stopped)
 	var due <-chan time.Time
 	for {
@@ -89,7 +89,7 @@ func (m *Merged) run(ctx context.Context) {
 	}
 }
 
-func (m *Merged) receive() error {
+func (m *merged) receive() error {
 	news, err := m.log.Read()
 	if err == nil {
 		m.merge(news)
@@ -97,13 +97,13 @@ func (m *Merged) receive() error {
 	return err
 }
 
-func (m *Merged) send() error {
+func (m *merged) send() error {
 	var sent *Commit
 	err := m.log.Write(func(news News) *Commit {
 		m.merge(news)
 		m.unsentMu.Lock()
 		defer m.unsentMu.Unlock()
-		if m.unsent.isEmpty() {
+		if m.unsent.IsEmpty() {
 			return nil
 		}
 		sent, m.unsent = m.unsent, NewCommit()
@@ -115,22 +115,25 @@ func (m *Merged) send() error {
 		}
 		return rows
 	})
+	m.unsentMu.Lock()
+	defer m.unsentMu.Unlock()
 	if err != nil && sent != nil {
-		m.unsentMu.Lock()
-		defer m.unsentMu.Unlock()
 		sent.absorb(m.unsent)
 		m.unsent = sent
 	}
+	maps.DeleteFunc(m.authors, func(key api.Key, _ context.Context) bool { return m.unsent.Entries[key] == nil })
 	return err
 }
 
 // merge takes in what others wrote, except where an own write is still to be sent and is not older.
-func (m *Merged) merge(news News) {
+func (m *merged) merge(news News) {
 	// It fails only once the store is closed.
 	_, _ = m.Engine.Update(context.Background(), func(local store.Tx) error {
 		t := local.(*tx)
 		m.unsentMu.Lock()
 		defer m.unsentMu.Unlock()
+		// A leader loses its place only with its connection, so the news that tells of it is whole, and undoes these here too.
+		maps.DeleteFunc(m.unsent.Entries, func(key api.Key, _ *store.Change) bool { return news.Admit(m.authors[key]) != nil })
 		if news.IsWhole {
 			t.markMissing(news.Commit)
 		}
@@ -156,7 +159,7 @@ func (m *Merged) merge(news News) {
 }
 
 // Close sends what is left, if the log takes it.
-func (m *Merged) Close() error {
+func (m *merged) Close() error {
 	m.stop()
 	<-m.stopped
 	return m.Engine.Close()

@@ -4,21 +4,17 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/broadcast"
 	"github.com/kds-mesh/kds/internal/loop"
+	"github.com/kds-mesh/kds/internal/membership"
 	"github.com/kds-mesh/kds/store"
 )
 
 // lineagePatience bounds the catching up before a cursor is judged.
 const lineagePatience = 5 * time.Second
-
-// ErrRewound means that a log no longer holds what a replica has served.
-var ErrRewound = errors.New("it has gone back to an older state or been replaced, as after a restore; " +
-	"save what this replica holds with `kdsctl backup --stale`. A restart serves the older state, and Kuma zones then delete what that lacks")
 
 // Log is a backend that several processes write to. It is called from one goroutine at a time.
 type Log interface {
@@ -35,7 +31,7 @@ type News struct {
 	*Commit
 	// IsWhole means that it is all that the log holds. It is so after every break of the connection.
 	IsWhole bool
-	// Admit is set by Write, and says why the owner of a context may not write.
+	// Admit says why the owner of a context may not write. Within Write that holds until the commit.
 	Admit func(context.Context) error
 }
 
@@ -43,13 +39,12 @@ type News struct {
 // lock and after catching up. Those that wait together share a commit. Only what the
 // log has confirmed is published, so a commit in doubt comes back as news or not at all.
 type Replica struct {
+	published
 	log       Log
-	status    *Merged
-	published atomic.Pointer[snapshot]
+	status    *merged
 	committed broadcast.Signal
 	wake      chan struct{}
 	stopped   chan struct{}
-	failures  atomic.Uint64
 
 	mu     sync.Mutex
 	queue  []*request
@@ -74,12 +69,12 @@ type request struct {
 
 // OpenReplica loads a store and its status store, and begins a new epoch.
 func OpenReplica(ctx context.Context, types *api.Types, resources, status Log) (*Replica, error) {
-	merged, err := openMerged(types, status)
+	shared, err := openMerged(types, status)
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{log: resources, status: merged, wake: make(chan struct{}, 1), stopped: make(chan struct{}), current: newState(types, NewCommit())}
-	r.published.Store(&snapshot{r.current.clone(), make(chan struct{})})
+	r := &Replica{log: resources, status: shared, wake: make(chan struct{}, 1), stopped: make(chan struct{}), current: newState(types, NewCommit())}
+	r.show(r.current)
 	go r.run()
 	// The lock is not held while all is loaded.
 	if err = r.Confirm(ctx); err == nil {
@@ -91,30 +86,20 @@ func OpenReplica(ctx context.Context, types *api.Types, resources, status Log) (
 	return r, nil
 }
 
-// Snapshot implements store.Store.
-func (r *Replica) Snapshot() store.Snapshot { return r.published.Load() }
-
 // Status implements store.Store.
 func (r *Replica) Status() store.Store { return r.status }
 
 // Committed returns a channel that is closed at the next commit of any replica, even one of records alone.
 func (r *Replica) Committed() <-chan struct{} { return r.committed.Next() }
 
-// FailedCommits counts those that the log has refused or left in doubt.
-func (r *Replica) FailedCommits() uint64 { return r.failures.Load() }
-
 // InLineage implements store.Store. A replica that is behind the cursor catches up first.
 func (r *Replica) InLineage(cursor store.Cursor) bool {
-	if head := r.published.Load().head; cursor.Identity == head.Identity && cursor.Revision > head.Revision {
+	if head := r.latest.Load().head; cursor.Identity == head.Identity && cursor.Revision > head.Revision {
 		ctx, cancel := context.WithTimeout(context.Background(), lineagePatience)
 		defer cancel()
 		_ = r.Confirm(ctx) // if it fails, the cursor is not known to be in the lineage
 	}
-	return r.published.Load().head.holds(cursor)
-}
-
-func (h Head) holds(cursor store.Cursor) bool {
-	return cursor.Revision <= h.Revision && h.cursorAt(cursor.Revision) == cursor
+	return r.published.InLineage(cursor)
 }
 
 // Wake says that the log of resources may have news.
@@ -241,24 +226,25 @@ func (q *request) runOn(base *state, admit func(context.Context) error) *tx {
 		return nil
 	}
 	defer func() { q.panicked = recover() }() // it belongs to the caller's goroutine
-	t := begin(base)
-	if q.err = q.change(t); q.err != nil || t.writes.isEmpty() {
-		q.revision = base.head.Revision
+	var t *tx
+	if t, q.err = transact(base, q.change); q.err != nil {
 		return nil
 	}
-	q.revision = t.head.Revision
+	if q.revision = t.head.Revision; t.writes.IsEmpty() {
+		return nil
+	}
 	return t
 }
 
 func (r *Replica) catchUp(news News) error {
 	if !news.IsWhole && news.Head.Identity == "" {
-		if news.Head = r.current.head; news.isEmpty() {
+		if news.Head = r.current.head; news.IsEmpty() {
 			return nil
 		}
 	}
 	if held := r.current.head; held.Identity != "" && !news.Head.holds(held.cursorAt(held.Revision)) {
-		r.log.Abandon(ErrRewound)
-		return errors.Join(store.ErrUnavailable, ErrRewound)
+		r.log.Abandon(membership.ErrRewound)
+		return errors.Join(store.ErrUnavailable, membership.ErrRewound)
 	}
 	next := r.current.clone()
 	if news.IsWhole {
@@ -267,22 +253,16 @@ func (r *Replica) catchUp(news News) error {
 	}
 	next.head = news.Head
 	for key, change := range news.Entries {
-		old, isHeld := next.byKey.Get(store.Change{Resource: &api.Resource{Key: key}})
-		switch {
-		case change == nil && isHeld:
-			next.byKey.Delete(old)
-			next.unindex(old)
+		switch old := next.entry(key); {
+		case change == nil && old != nil:
+			next.forget(*old)
 		case change == nil:
-		case !isHeld || old.Resource.Version != change.Resource.Version: // readers tell changes by pointer
+		case old == nil || old.Resource.Version != change.Resource.Version: // readers tell changes by pointer
 			next.set(*change)
 		}
 	}
 	for name, value := range news.Records {
-		if value == nil {
-			next.records.Delete(record{name: name})
-		} else {
-			next.records.Set(record{name, value})
-		}
+		next.setRecord(name, value)
 	}
 	r.publish(next)
 	return nil
@@ -305,14 +285,9 @@ func (s *state) markMissing(whole *Commit) {
 }
 
 func (r *Replica) publish(result *state) {
-	defer r.committed.Notify()
-	previous := r.published.Load()
-	if r.current = result; result.head.Revision == previous.head.Revision {
-		r.published.Store(&snapshot{result.clone(), previous.next})
-		return
-	}
-	r.published.Store(&snapshot{result.clone(), make(chan struct{})})
-	close(previous.next)
+	r.current = result
+	r.show(result)
+	r.committed.Notify()
 }
 
 // Close implements store.Store. It leaves the logs open.

@@ -109,6 +109,42 @@ func (s *state) secondIndex(change store.Change) *tree {
 	}
 }
 
+// undoing returns the commit that leads back to s from one that followed it.
+func (s *state) undoing(later *Commit) *Commit {
+	undo := NewCommit()
+	undo.Head = s.head
+	for key := range later.Entries {
+		undo.Entries[key] = s.entry(key)
+	}
+	for name := range later.Records {
+		undo.Records[name] = s.Record(name)
+	}
+	return undo
+}
+
+// entry returns a resource or its tombstone, or nil.
+func (s *state) entry(key api.Key) *store.Change {
+	if change, found := s.byKey.Get(store.Change{Resource: &api.Resource{Key: key}}); found {
+		return &change
+	}
+	return nil
+}
+
+// forget removes a resource or a tombstone without a trace.
+func (s *state) forget(change store.Change) {
+	s.byKey.Delete(change)
+	s.unindex(change)
+}
+
+// setRecord removes the record if the value is nil.
+func (s *state) setRecord(name string, value []byte) {
+	if value == nil {
+		s.records.Delete(record{name: name})
+	} else {
+		s.records.Set(record{name, value})
+	}
+}
+
 func (s *state) Types() *api.Types { return s.types }
 
 func (s *state) Get(key api.Key) *api.Resource {

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/store"
@@ -13,15 +16,29 @@ import (
 // MaxTombstones bounds how many deletions the change feed remembers.
 const MaxTombstones = 10_000
 
+// maxKey bounds the key of a resource and the name of a record, in bytes. PostgreSQL indexes some 2,700, and bbolt 32,768.
+const maxKey = 2000
+
+// tx refuses what a backend cannot store. That must fail its own transaction, and not the others that share its commit.
 type tx struct {
 	*state
 	revision api.Revision
 	now      time.Time
 	writes   *Commit
+	// refusal is that of a method which returns no error.
+	refusal error
 }
 
-func begin(base *state) *tx {
-	return &tx{state: base.clone(), revision: base.head.Revision + 1, now: time.Now().UTC(), writes: NewCommit()}
+// transact runs change on a clone of base.
+func transact(base *state, change func(store.Tx) error) (*tx, error) {
+	t := &tx{state: base.clone(), revision: base.head.Revision + 1, now: time.Now().UTC(), writes: NewCommit()}
+	if err := change(t); err != nil {
+		return nil, err
+	}
+	if t.writes.IsEmpty() {
+		t.head = base.head // Advance alone commits nothing
+	}
+	return t, t.refusal
 }
 
 // List and From read a clone, so that the caller may write while it ranges.
@@ -36,7 +53,6 @@ func (t *tx) Revision() api.Revision { return t.revision }
 func (t *tx) Advance() { t.head.Revision = t.revision }
 
 func (t *tx) Put(resource *api.Resource) (store.Outcome, error) {
-	// What cannot be encoded must fail its own transaction, not the others that share its commit.
 	if err := t.checkStorable(resource); err != nil {
 		return "", err
 	}
@@ -65,8 +81,24 @@ func (t *tx) checkStorable(resource *api.Resource) error {
 	if t.types.Get(resource.Type) == nil || resource.Name == "" || resource.Spec == nil {
 		return fmt.Errorf("%s: a resource needs a known type, a name and a spec", resource.Key)
 	}
+	if len(resource.Type)+len(resource.Mesh)+len(resource.Name) > maxKey || strings.Contains(resource.Mesh, "/") {
+		return fmt.Errorf("%.100s: a key may have %d bytes, and no slash in its mesh", resource.Key, maxKey)
+	}
+	if !isText(resource) {
+		return fmt.Errorf("%q: its names and labels must be UTF-8", resource.Key)
+	}
 	_, err := resource.ToWire()
 	return err
+}
+
+// isText checks the strings around the spec, as protobuf will.
+func isText(r *api.Resource) bool {
+	for key, value := range r.Labels {
+		if !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc([]string{r.Mesh, r.Name, r.Source.Peer, r.Source.Name, r.Source.Version}, func(s string) bool { return !utf8.ValidString(s) })
 }
 
 func (t *tx) Touch(key api.Key) {
@@ -95,8 +127,7 @@ func (t *tx) Delete(key api.Key) bool {
 
 func (t *tx) forgetOldestTombstone() {
 	oldest, _ := t.tombstones.Min()
-	t.byKey.Delete(oldest)
-	t.unindex(oldest)
+	t.forget(oldest)
 	t.head.Floor = oldest.Resource.Version
 	t.writes.Entries[oldest.Resource.Key] = nil
 }
@@ -111,11 +142,13 @@ func (t *tx) SetRecord(name string, value []byte) {
 	if bytes.Equal(t.Record(name), value) {
 		return
 	}
+	if name == "" || len(name) > maxKey {
+		t.refusal = fmt.Errorf("record %.100q: a name must have 1 to %d bytes", name, maxKey)
+		return
+	}
 	if len(value) == 0 {
 		value = nil
-		t.records.Delete(record{name: name})
-	} else {
-		t.records.Set(record{name, value})
 	}
+	t.setRecord(name, value)
 	t.writes.Records[name] = value
 }

@@ -11,8 +11,14 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
-// Encode returns the bytes to store for a change.
-func Encode(change store.Change) ([]byte, error) {
+// Key returns what a resource is stored under.
+func Key(key api.Key) string { return string(key.Type) + "/" + key.Mesh + "/" + key.Name }
+
+// Encode returns the bytes to store for a change, and nil for none.
+func Encode(change *store.Change) ([]byte, error) {
+	if change == nil {
+		return nil, nil
+	}
 	r := change.Resource
 	wire, err := r.ToWire()
 	if err != nil {

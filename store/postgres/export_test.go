@@ -1,0 +1,6 @@
+//go:build postgres
+
+package postgres
+
+// Store is what Open returns.
+type Store = member
