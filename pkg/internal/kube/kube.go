@@ -57,6 +57,7 @@ func Connect(ctx context.Context, host process.Host) (c *Cluster, err error) {
 	if c.config, err = clientConfig(c.Kubernetes.Kubeconfig); err != nil {
 		return nil, err
 	}
+	c.config.Wrap(c.reportOutages)
 	libraries := logr.FromSlogHandler(c.Logger.With("library", "kubernetes").Handler())
 	klog.SetLogger(libraries)
 	ctrllog.SetLogger(libraries)
