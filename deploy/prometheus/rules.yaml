@@ -117,6 +117,41 @@ groups:
           summary: "{{ $labels.instance }} cannot write to its store"
           runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsstorefailing
 
+  - name: kds-backends
+    rules:
+      - alert: KdsDatabaseDown
+        expr: kds_database_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is out of touch with its database"
+          runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsdatabasedown
+
+      - alert: KdsClusterUnlisted
+        expr: kds_kubernetes_unlisted > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot list its Kubernetes cluster, and takes nothing from it"
+          runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsclusterunlisted
+
+      # The wait outlasts the window, so that one failure does not fire it.
+      - alert: KdsClusterCallsFailing
+        expr: increase(kds_kubernetes_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls of {{ $labels.instance }} to the Kubernetes API server keep failing"
+          runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsclustercallsfailing
+
+      - alert: KdsClusterObjectsRefused
+        expr: kds_kubernetes_refused_objects > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kubernetes objects that {{ $labels.instance }} does not accept: {{ $value }}"
+          runbook_url: https://github.com/kds-mesh/kds/blob/main/docs/troubleshooting.md#kdsclusterobjectsrefused
+
   - name: kds-expiry
     rules:
       - alert: KdsCertificateExpiring

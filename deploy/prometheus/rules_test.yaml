@@ -395,3 +395,71 @@ tests:
       - expr: *firing
         eval_time: 8m
         exp_samples: []
+
+  - name: a replica without its database
+    interval: 1m
+    input_series:
+      - {series: 'kds_database_up{instance="lasting"}', values: 1 0x3 1}
+      - {series: 'kds_database_up{instance="brief"}', values: 1 0 1x3}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="KdsDatabaseDown", instance="lasting"}', value: 1}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+
+  - name: a cluster that is not listed, but not at each start
+    interval: 1m
+    input_series:
+      - {series: 'kds_kubernetes_unlisted{instance="lasting"}', values: 0 1x7 0}
+      - {series: 'kds_kubernetes_unlisted{instance="brief"}', values: 0 1x2 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="KdsClusterUnlisted", instance="lasting"}', value: 1}
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+
+  - name: calls to a cluster that keep failing, but not one burst
+    interval: 1m
+    input_series:
+      - {series: 'kds_kubernetes_failures_total{instance="lasting"}', values: 0+1x12 12x8}
+      - {series: 'kds_kubernetes_failures_total{instance="brief"}', values: 0 9x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="KdsClusterCallsFailing", instance="lasting"}', value: 1}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: refused objects of a cluster
+    interval: 1m
+    input_series:
+      - {series: 'kds_kubernetes_refused_objects{instance="lasting"}', values: 0 2x7 0}
+      - {series: 'kds_kubernetes_refused_objects{instance="brief"}', values: 0 1x2 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="KdsClusterObjectsRefused", instance="lasting"}', value: 1}
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []

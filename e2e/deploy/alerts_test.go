@@ -23,6 +23,7 @@ import (
 
 	"github.com/kds-mesh/kds/api/rest"
 	"github.com/kds-mesh/kds/e2e/internal/testbed"
+	"github.com/kds-mesh/kds/internal/pgserver"
 )
 
 // rejected passes Envoy's proto rules, and Envoy rejects it all the same.
@@ -59,6 +60,9 @@ var _ = Describe("Prometheus, with the shipped files", Ordered, func() {
 		server             prometheus
 		folder             string
 		key                *ecdsa.PrivateKey
+		// replica is another global, on PostgreSQL and Kubernetes.
+		replica  *testbed.ControlPlane
+		database *pgserver.Server
 	)
 	file := func(name string) string { return filepath.Join(folder, name) }
 	serveFor := func(lifetime time.Duration) {
@@ -103,10 +107,14 @@ var _ = Describe("Prometheus, with the shipped files", Ordered, func() {
 		for name, process := range map[string]*testbed.ControlPlane{"global": global, "east": east} {
 			write(file(name+".token"), process.Kdsctl("token", "create", "user", "prometheus", "--role", "read-only", "--valid-for", "8760h").OK())
 		}
-		server = startPrometheus(folder, "kds-global.example.com:5681", strings.TrimPrefix(global.URL, "http://"),
+		database, err = pgserver.New()
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(database.Close)
+		replica = bed.Global(append(bed.AbsentCluster(), "--store", database.URL("postgres"))...)
+		server = startPrometheus(folder, strings.TrimPrefix(replica.URL, "http://"), "kds-global.example.com:5681", strings.TrimPrefix(global.URL, "http://"),
 			"kds-east.example.com:5681", strings.TrimPrefix(east.URL, "http://"), "web-1.example.com:5670", testbed.Loopback(scraped))
 		web = bed.Envoy(east, "web", "delta")
-		Eventually(server.query).WithArguments("up == 1").Should(HaveLen(3))
+		Eventually(server.query).WithArguments("up == 1").Should(HaveLen(4))
 		Eventually(server.query).WithArguments("instance:envoy_update_rejected:sum").Should(HaveLen(1))
 	})
 
@@ -142,6 +150,15 @@ var _ = Describe("Prometheus, with the shipped files", Ordered, func() {
 		Expect(server.unknownIn(`sum by (zone) (rate(kdz_links_total[1m])) or kds_zones{state="gone", on!="x"}`, []string{"mesh"})).
 			To(ConsistOf("kdz_links_total", `kds_zones{state="gone", on!="x"}`, "zone", "state", "on", "mesh"))
 		Expect(server.unknownIn(`sum(kds_zones`, nil)).Error().To(MatchError(ContainSubstring("parse error")))
+	})
+
+	It("sees a replica without its cluster, and without its database", func() {
+		const onReplica = "@kds-replica"
+		Eventually(server.firing).Should(ContainElements("KdsClusterUnlisted"+onReplica, "KdsClusterCallsFailing"+onReplica))
+		fault(database.Crash, func() { Expect(database.Start()).To(Succeed()) }, "KdsDatabaseDown"+onReplica)
+		Expect(replica.Stop()).To(BeZero())
+		replica.Args = slices.DeleteFunc(replica.Args, func(arg string) bool { return strings.HasPrefix(arg, "--kube") || strings.HasPrefix(arg, "--webhook") })
+		replica.Restart()
 	})
 
 	It("sees a frozen proxy hold up a change, and take no new certificate", func() {

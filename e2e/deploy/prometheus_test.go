@@ -19,8 +19,9 @@ import (
 // prometheus is the URL of a running one.
 type prometheus string
 
-// startPrometheus runs the shipped files in a folder that has their tokens and CAs. Only the targets and the times differ.
-func startPrometheus(folder string, targets ...string) prometheus {
+// startPrometheus runs the shipped files in a folder that has their tokens and CAs. Only the targets and the times differ,
+// and there is a further job for the replica at an address.
+func startPrometheus(folder, replica string, targets ...string) prometheus {
 	GinkgoHelper()
 	rules := shipped("deploy/prometheus/rules.yaml")
 	for pattern, brisk := range map[string]string{`for: \d+m`: "for: 0s", `\[\d+m\]`: "[10s]", `offset \d+m`: "offset 1s"} {
@@ -30,7 +31,7 @@ func startPrometheus(folder string, targets ...string) prometheus {
 	config, address := filepath.Join(folder, "prometheus.yaml"), testbed.Loopback(bed.Port())
 	settings := strings.NewReplacer(append(targets, "15s", "400ms")...).Replace(shipped("deploy/prometheus/prometheus.yaml"))
 	Expect(settings).NotTo(ContainSubstring("example.com"), "every target must be on loopback")
-	write(config, settings)
+	write(config, settings+"  - {job_name: kds-replica, static_configs: [{targets: ['"+replica+"']}]}\n")
 	bed.Start(tool("prometheus", "prometheus"), nil, "--config.file", config, "--storage.tsdb.path", folder, "--web.listen-address", address)
 	return prometheus("http://" + address)
 }
