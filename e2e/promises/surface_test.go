@@ -22,13 +22,17 @@ func missing(wanted, offered []string) []string {
 	return slices.DeleteFunc(slices.Clone(wanted), func(line string) bool { return slices.Contains(offered, line) })
 }
 
+func listing(name string) []string {
+	GinkgoHelper()
+	text, err := os.ReadFile(filepath.Join("testdata", name))
+	Expect(err).NotTo(HaveOccurred())
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+}
+
 // expectListed holds that nothing in a listing is gone, and that nothing is offered unlisted, and so unguarded.
 func expectListed(name string, offered []string) {
 	GinkgoHelper()
-	path := filepath.Join("testdata", name)
-	text, err := os.ReadFile(path)
-	Expect(err).NotTo(HaveOccurred())
-	listed := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	path, listed := filepath.Join("testdata", name), listing(name)
 	Expect(missing(listed, offered)).To(BeEmpty(), "programs may depend on these, so they must stay")
 	if *record {
 		slices.Sort(offered)
@@ -78,6 +82,24 @@ func routesOf(process *testbed.ControlPlane) (lines []string) {
 	return lines
 }
 
+func metricsOf(global, zone *testbed.ControlPlane) (lines []string) {
+	GinkgoHelper()
+	for role, process := range map[string]*testbed.ControlPlane{"global": global, "zone": zone} {
+		text, err := testbed.Fetch(process.URL + "/metrics")
+		Expect(err).NotTo(HaveOccurred())
+		for _, metric := range testbed.Submatches(`# TYPE (kds_\w+ \w+)`, text) {
+			lines = append(lines, role+" "+metric)
+		}
+	}
+	return lines
+}
+
+// expectFurtherMetrics lists the metrics that processes have only with some flags.
+func expectFurtherMetrics(name string, flags func() []string, zoneFlags ...string) {
+	GinkgoHelper()
+	expectListed(name, missing(metricsOf(bed.Global(flags()...), bed.Zone("east", append(flags(), zoneFlags...)...)), listing("metrics.txt")))
+}
+
 var _ = Describe("programs keep working", func() {
 	It("with the Go API", func() { expectListed("go.txt", goAPI()) })
 
@@ -95,14 +117,10 @@ var _ = Describe("programs keep working", func() {
 		global.Apply(`{type: MeshTimeout, name: slow, spec: {to: [{targetRef: {kind: Mesh}, default: {idleTimeout: 9s}}]}}`)
 		east.Settle(global)
 		expectListed("routes.txt", append(routesOf(global), routesOf(east)...))
-		var metrics []string
-		for role, process := range map[string]*testbed.ControlPlane{"global": global, "zone": east} {
-			text, err := testbed.Fetch(process.URL + "/metrics")
-			Expect(err).NotTo(HaveOccurred())
-			for _, metric := range testbed.Submatches(`# TYPE (kds_\w+ \w+)`, text) {
-				metrics = append(metrics, role+" "+metric)
-			}
-		}
-		expectListed("metrics.txt", metrics)
+		expectListed("metrics.txt", metricsOf(global, east))
+	})
+
+	It("with the metrics of Kubernetes", func() {
+		expectFurtherMetrics("metrics-kubernetes.txt", bed.AbsentCluster, "--proxy-image=kds", "--proxy-xds-server=127.0.0.1:5678")
 	})
 })
