@@ -7,10 +7,15 @@ WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 # The build tags of the suites of make test-all.
 TAGS := browser,deploy,postgres,kubernetes
 
-.PHONY: build demo test-bin test test-all fuzz bench interop generate check-generated lint clean
+.PHONY: build dist demo test-bin test test-all fuzz bench interop generate check-generated lint clean
 
 build:
 	go build -o bin/ ./cmd/...
+
+# Archives, .debs and their checksums, in dist. The version is that of the checkout, unless VERSION is set.
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	@VERSION="$(VERSION)" tools/dist.sh $(PLATFORMS)
 
 demo: build
 	@$(WITH_ENVOY) exec bin/kdsctl demo
@@ -24,10 +29,10 @@ test-bin:
 test: test-bin
 	$(GO_TEST) -p 4 ./e2e/nodrop ./e2e ./e2e/edge ./e2e/transports ./...
 
-# The suites that make test leaves out, because they need Chromium, Prometheus, PostgreSQL, Kubernetes or the linters of deploy/.
+# The suites that make test leaves out, because they need Chromium, Prometheus, PostgreSQL, Kubernetes, dpkg or the linters of deploy/.
 test-all: test-bin
-	$(GO_TEST) -tags $(TAGS) -p 3 ./e2e/kubernetes ./e2e/replicas ./e2e/dashboard ./e2e/deploy ./store/postgres
-	$(GO_TEST) -tags $(TAGS) ./e2e/backup -ginkgo.focus PostgreSQL
+	$(GO_TEST) -tags $(TAGS) -p 4 ./e2e/dist ./e2e/kubernetes ./e2e/replicas ./e2e/dashboard ./e2e/deploy ./store/postgres
+	$(GO_TEST) -tags $(TAGS) ./e2e/backup ./e2e/formats ./e2e/promises -ginkgo.focus PostgreSQL
 
 # By default Go spends up to a minute on shrinking each new input.
 FUZZ_TIME := 1m
@@ -55,4 +60,4 @@ lint:
 	$(WITH_LINTER) cd tools && go vet ./... && "$$linter" run --config ../.golangci.yml ./...
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

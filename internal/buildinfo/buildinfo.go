@@ -9,8 +9,14 @@ const (
 	unreleased = "0.0.0-dev"
 )
 
+// stamped is set by the linker in `make dist`, which so depends on no setting of Go's.
+var stamped string
+
 // Version is the version of the kds module in this program.
 func Version() string {
+	if stamped != "" {
+		return stamped
+	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		return unreleased

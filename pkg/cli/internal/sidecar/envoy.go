@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,15 +27,6 @@ const (
 
 // notTrafficPattern matches the statistics of the admin port, and those that repeat a listener's for each thread.
 var notTrafficPattern = regexp.MustCompile(`^\w+\.admin\.\w+$|\.(worker_\d+|main_thread)\.\w+$`)
-
-// FindEnvoy returns the path of the given Envoy, or else of the one on PATH.
-func FindEnvoy(path string) (string, error) {
-	found, err := exec.LookPath(cmp.Or(path, "envoy"))
-	if err != nil {
-		return "", fmt.Errorf("no Envoy: %w; put it on PATH, or name it in KDS_ENVOY or --envoy", err)
-	}
-	return found, nil
-}
 
 // pollsFiles reports whether an Envoy is 1.40 or later. An earlier one refuses a bootstrap that asks it to.
 func pollsFiles(program string) bool {
