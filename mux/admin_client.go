@@ -42,7 +42,7 @@ func (c *Client) answer(ctx context.Context, output AdminOutput, query *kdspb.Ad
 		err = fmt.Errorf("the output is %d bytes, and the limit of a message is %d; ask the zone's own API", len(result), limit)
 	}
 	if err != nil {
-		return &kdspb.AdminResponse{RequestId: query.GetRequestId(), Result: &kdspb.AdminResponse_Error{Error: strings.ToValidUTF8(err.Error(), "?")}}
+		return &kdspb.AdminResponse{RequestId: query.GetRequestId(), Result: &kdspb.AdminResponse_Error{Error: strings.ToValidUTF8(clip(err.Error(), maxReasonLength), "?")}}
 	}
 	return &kdspb.AdminResponse{RequestId: query.GetRequestId(), Result: &kdspb.AdminResponse_Output{Output: result}}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,14 +86,20 @@ func (c *Client) Restart() {
 // Run keeps the link up until ctx ends. It fails only if Dial does.
 func (c *Client) Run(ctx context.Context) error {
 	retries := newRetrySchedule(c.end.Limits, c.config.Addresses)
+	pingAfter := c.end.Limits.Keepalive
 	for ctx.Err() == nil {
 		// Each link gets a new connection: the old one may be the reason that it failed.
-		conn, err := c.dial()
+		conn, err := c.dial(pingAfter)
 		if err != nil {
 			return err
 		}
 		began := time.Now()
 		err = c.runLink(ctx, conn)
+		// gRPC backs off like this itself, but only for the connection that is now given up.
+		if strings.Contains(err.Error(), "too_many_pings") {
+			pingAfter *= 2
+			c.end.Logger.Warn("the global allows fewer pings than --keepalive asks for", "interval", pingAfter)
+		}
 		if errors.Is(err, errRestart) || time.Since(began) > retries.soundAfter && !errors.Is(err, errStalled) {
 			retries.reset()
 		}
@@ -104,10 +111,10 @@ func (c *Client) Run(ctx context.Context) error {
 	return nil
 }
 
-func (c *Client) dial() (*grpc.ClientConn, error) {
+func (c *Client) dial(pingAfter time.Duration) (*grpc.ClientConn, error) {
 	limits := c.end.Limits
 	return c.config.Dial(
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: limits.Keepalive, Timeout: limits.Keepalive}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: limits.Keepalive}),
 		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.MaxMessageSize)),
 		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: limits.Keepalive, Backoff: grpcbackoff.Config{

@@ -32,6 +32,7 @@ type Config struct {
 // Limits are the timers and sizes of a link. A zero field takes its value from [DefaultLimits].
 type Limits struct {
 	// Keepalive is how long a connection may be silent before a ping, and how long the ping may take.
+	// gRPC waits at least 10 s before a zone's ping, and 1 s before the global's.
 	Keepalive time.Duration
 	// ResponseTimeout ends a link on which a send, an answer or a verdict makes no progress.
 	ResponseTimeout time.Duration

@@ -3,7 +3,9 @@ package mux
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -12,8 +14,11 @@ import (
 // describeError drops gRPC's wrapping, which tells an operator nothing.
 func describeError(err error) string {
 	if s, ok := status.FromError(err); ok && err != nil {
-		if err = errors.New(s.Message()); s.Code() == codes.Canceled {
+		switch err = errors.New(s.Message()); {
+		case s.Code() == codes.Canceled:
 			err = context.Canceled
+		case s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), "larger than max"):
+			err = fmt.Errorf("%w; set --max-message-size alike at both ends", err)
 		}
 	}
 	switch {

@@ -3,6 +3,8 @@ package mux_test
 import (
 	"context"
 	"errors"
+	"net"
+	"strings"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -221,6 +223,41 @@ var _ = Describe("A link", func() {
 		Expect([]int{len(z.copies(reconcile.GlobalPeer)), len(g.copies("east"))}).To(Equal([]int{75, 15}))
 		z.stop()
 		expectNoLeak(before)
+	})
+
+	It("does not keep the global from stopping while its handshake is silent", func() {
+		listener := listen()
+		stop := background(func(ctx context.Context) error { return mux.NewServer(mux.ServerConfig{Config: g.Config}).Serve(ctx, listener) })
+		silent, err := net.Dial("tcp", listener.Addr().String())
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(silent.Close)
+		Expect(silent.Read(make([]byte, 1))).To(Equal(1), "the global's settings show that it has begun")
+		stop()
+	})
+
+	It("says what to set when the ends have different message limits", func() {
+		z.Limits.MaxMessageSize = smallMessage
+		g.put(largeSecret("large"))
+		Eventually(z.start(g.start().address).Status).Should(HaveField("Error", MatchRegexp(`16384\); set --max-message-size alike`)))
+	})
+
+	It("carries a watermark past the message limit with fewer exceptions, and lowered for the others", func() {
+		g.Limits.MaxMessageSize, z.Limits.MaxMessageSize = smallMessage, smallMessage
+		z.track = func(ctx context.Context, stored <-chan mux.Stored, watermarks chan<- mux.Watermark) {
+			watermark := mux.Watermark{Through: (<-stored).Through, Exceptions: make([]mux.Exception, mux.MaxExceptions)}
+			for i := range watermark.Exceptions {
+				watermark.Exceptions[i] = mux.Exception{Through: 1, Reason: strings.Repeat("x", 1000)}
+			}
+			select {
+			case watermarks <- watermark:
+			case <-ctx.Done():
+			}
+		}
+		g.put(timeout("first", 1))
+		g.put(timeout("second", 1))
+		settle(g.start(), z.start(g.address))
+		Eventually(g.east).Should(HaveField("Watermark", And(HaveField("Through", BeEquivalentTo(1)), HaveField("Exceptions", HaveLen(12)), HaveField("Omitted", 88))))
+		Expect(g.metric("kds_links_total")()).To(Equal(1.0))
 	})
 
 	It("fails an oversized admin output at once, with size and limit, and goes on", func(ctx SpecContext) {

@@ -222,6 +222,7 @@ type zone struct {
 	*mux.Client
 	name  string
 	admin mux.AdminHandler
+	track mux.Tracker
 	wire  wire
 	stop  func()
 }
@@ -233,7 +234,7 @@ func newZone(name string) *zone {
 func (z *zone) start(address string) *zone {
 	z.metrics = prometheus.NewRegistry()
 	z.Registerer = z.metrics
-	z.Client = mux.NewClient(mux.ClientConfig{Config: z.Config, Zone: z.name, Admin: z.admin, Dial: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	z.Client = mux.NewClient(mux.ClientConfig{Config: z.Config, Zone: z.name, Admin: z.admin, Track: z.track, Dial: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
 		return dial(address, append(options, grpc.WithStreamInterceptor(z.wire.intercept))...)
 	}})
 	z.stop = background(z.Run)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
 	"github.com/kds-mesh/kds/internal/tracking"
@@ -72,7 +74,16 @@ func (r *receiver) mendsRejection(batch reconcile.Batch, nack *reconcile.NackErr
 	return slices.ContainsFunc(batch.Removed, isMended) || slices.ContainsFunc(batch.Items, func(item *reconcile.Item) bool { return isMended(item.ID) })
 }
 
+// report says less rather than pass the message limit, which would end this link and each after it.
 func (r *receiver) report(watermark Watermark) error {
 	r.hasReported = true
-	return r.send(watermarkRequest(watermark))
+	message := watermarkRequest(watermark)
+	for proto.Size(message) > r.link.end.Limits.MaxMessageSize {
+		if len(watermark.Exceptions) == 0 {
+			watermark = Watermark{}
+		}
+		watermark.Bound(len(watermark.Exceptions) / 2)
+		message = watermarkRequest(watermark)
+	}
+	return r.send(message)
 }

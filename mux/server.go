@@ -20,6 +20,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/kdspb"
+	"github.com/kds-mesh/kds/internal/grpcserver"
 	"github.com/kds-mesh/kds/internal/routes"
 	"github.com/kds-mesh/kds/reconcile"
 )
@@ -76,31 +77,21 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
 		grpc.ForceServerCodecV2(sharingCodec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: limits.Keepalive, Timeout: limits.Keepalive}),
-		// gRPC clients ping at most every 10 s, and its default would cut them off for that.
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.UnknownServiceHandler(refuseOldProtocol),
-		grpc.WaitForHandlers(true),
 	}
 	if s.config.Credentials != nil {
 		options = append(options, grpc.Creds(s.config.Credentials))
 	}
-	server := grpc.NewServer(options...)
+	server := grpcserver.New(options...)
 	kdspb.RegisterKDSSyncServiceServer(server, &syncService{server: s})
 	kdspb.RegisterGlobalKDSServiceServer(server, &globalService{server: s})
 	routes.LogMethods(s.end.Logger, "kds", server)
 	pacing, stopPacing := context.WithCancel(ctx)
 	state := s.end.Store.Snapshot()
 	s.sessions.Go(func() { s.end.pacer.run(pacing, state) })
-	stop := context.AfterFunc(ctx, server.Stop)
-	err := server.Serve(listener)
-	stop()
-	stopPacing()
-	server.Stop()
-	s.sessions.Wait()
-	if ctx.Err() == nil {
-		return err
-	}
-	return nil
+	defer s.sessions.Wait()
+	defer stopPacing()
+	return grpcserver.Serve(ctx, server, listener)
 }
 
 // LongestRedial is how long a zone with the server's own limits may take to find it after its start.

@@ -24,7 +24,7 @@ type Watermark struct {
 	// Through is live in the zone, but for the exceptions.
 	Through    api.Revision `json:"through"`
 	Exceptions []Exception  `json:"exceptions,omitempty"`
-	// Omitted counts exceptions past MaxExceptions. Through holds for those too.
+	// Omitted counts exceptions past MaxExceptions or the message limit. Through holds for those too.
 	Omitted int `json:"omitted,omitempty"`
 	// Own is a revision of the zone up to which its own writes are live, but for the exceptions.
 	Own api.Revision `json:"own,omitempty"`
