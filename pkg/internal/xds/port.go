@@ -15,8 +15,11 @@ import (
 	healthv3 "github.com/envoyproxy/go-control-plane/envoy/service/health/v3"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/kds-mesh/kds/internal/grpcserver"
 	"github.com/kds-mesh/kds/internal/routes"
 	"github.com/kds-mesh/kds/pkg/internal/sniff"
 )
@@ -40,12 +43,12 @@ const (
 // servePort serves gRPC on the connections that speak HTTP/2, and plain HTTP on the others, until ctx ends.
 func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
-	streams := grpc.NewServer(
+	streams := grpcserver.New(
 		grpc.MaxRecvMsgSize(maxRequestSize),
+		// Past the limit Envoy would open a second connection, and outside ADS that is another session.
 		grpc.MaxConcurrentStreams(math.MaxInt32),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.WaitForHandlers(true),
+		grpc.ForceServerCodecV2(nackCodec{encoding.GetCodecV2(protocodec.Name)}),
 		// A window that adapts costs a ping and its answer for every ACK.
 		grpc.StaticStreamWindowSize(requestWindow), grpc.StaticConnWindowSize(requestWindow),
 		grpc.ReadBufferSize(readBufferSize),
@@ -67,19 +70,15 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}
+	announceClosing(requests)
 	branches := sniff.Split(listener, branchCount, patience, s.classifier())
-	failure := func(err error) error {
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // that is a clean stop
-		}
-		return err
-	}
-	group.Go(func() error { return failure(streams.Serve(branches[grpcBranch])) })
-	group.Go(func() error { return failure(requests.Serve(branches[httpBranch])) })
+	context.AfterFunc(ctx, func() { _ = requests.Close() }) // it fails only if the listener has
+	group.Go(func() error { return grpcserver.Serve(ctx, streams, branches[grpcBranch]) })
 	group.Go(func() error {
-		<-ctx.Done()
-		streams.Stop()
-		return requests.Close()
+		if err := requests.Serve(branches[httpBranch]); ctx.Err() == nil {
+			return err
+		}
+		return nil
 	})
 	return group.Wait()
 }

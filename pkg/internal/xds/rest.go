@@ -103,6 +103,7 @@ func (all *sessions) servePoll(w http.ResponseWriter, r *http.Request, typ xdsTy
 	if err != nil {
 		return nil, err
 	}
+	s.followConnection(r)
 	o, err := s.await(admitted, p)
 	if lapse := lapseOf(r.Context(), admitted); lapse != nil {
 		return nil, lapse

@@ -36,6 +36,8 @@ type session struct {
 	gathering bool
 	// clusters is the nonce of the last CDS response.
 	clusters sequence
+	// connections are those of its polls, until cancelledGrace after each has closed.
+	connections map[chan struct{}]bool
 }
 
 // topic is one resource that is asked for by name, or all clusters or listeners.

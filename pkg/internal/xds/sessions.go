@@ -52,7 +52,10 @@ func (all *sessions) join(key sessionKey, caller Caller, first input) (*session,
 	if s := all.open[key]; s != nil && s.takes(first) {
 		return s, nil
 	}
-	s := &session{id: rand.Text()[:8], transport: key.transport, relocator: &all.relocator, topics: map[envoy.Reference]*topic{}, queued: make(chan struct{}, 1)}
+	s := &session{
+		id: rand.Text()[:8], transport: key.transport, relocator: &all.relocator, queued: make(chan struct{}, 1),
+		topics: map[envoy.Reference]*topic{}, connections: map[chan struct{}]bool{},
+	}
 	s.ctx, s.end = context.WithCancelCause(all.serving)
 	if s.gathering = !startsAnew(first); s.gathering {
 		time.AfterFunc(gatherTime, s.endGathering)

@@ -19,11 +19,8 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/policy"
 )
 
-const (
-	// maxSubscriptions bounds the names of one type that one proxy can make the zone track.
-	maxSubscriptions = 50_000
-	maxNackLength    = 4000
-)
+// maxSubscriptions bounds the names of one type that one proxy can make the zone track.
+const maxSubscriptions = 50_000
 
 // stream is one proxy's connection. It is the source of its machine.
 type stream struct {

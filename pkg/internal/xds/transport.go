@@ -11,6 +11,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/kds-mesh/kds/internal/envoyproto"
 )
@@ -35,6 +36,7 @@ type message struct {
 }
 
 type request interface {
+	proto.Message
 	GetTypeUrl() string
 	GetNode() *corev3.Node
 	GetResponseNonce() string

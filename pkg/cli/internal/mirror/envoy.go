@@ -110,7 +110,8 @@ type Log struct {
 	tail []byte
 }
 
-var reasonPattern = regexp.MustCompile(`Filesystem config update (?:rejected|failure): (.*)\n`)
+// reasonPattern runs to the next entry of the log: Envoy prints an invalid message over many lines, and then what is wrong with it.
+var reasonPattern = regexp.MustCompile(`(?s)Filesystem config update (?:rejected|failure): (.*?)\n+(?:\[\d{4}-|$)`)
 
 // Write implements io.Writer.
 func (l *Log) Write(p []byte) (int, error) {
