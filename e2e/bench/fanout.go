@@ -90,10 +90,10 @@ func (s *system) startFanOut(ctx context.Context, zones, servicesEach int, targe
 		return nil, err
 	}
 	work := f.load.String() + firstSyncWork
-	own := f.firstSync.row(work, f.kds)
+	own := f.firstSync.row(work, f.kds.name)
 	own.result = fmt.Sprintf("%s; %s in %d responses", ratio(f.firstSync.timePerByte(), least.timePerByte(), "the floor per byte"), bytesize(f.firstSync.Bytes), f.firstSync.Responses)
 	own.target = target
-	s.report.add(own, least.row(work, f.floor))
+	s.report.add(own, least.row(work, f.floor.name))
 	return f, nil
 }
 
@@ -124,7 +124,7 @@ func (f *fanOut) measureEdits(ctx context.Context, target string) error {
 	}
 	f.edited = timings[0]
 	work := f.load.String() + editWork
-	own, least := f.edited.row(work, f.kds), timings[1].row(work, f.floor)
+	own, least := f.edited.row(work, f.kds.name), timings[1].row(work, f.floor.name)
 	own.result, own.target = fmt.Sprintf("%s; %d responses each", ratio(own.times.median(), least.times.median(), "the floor"), f.edited.Responses/int64(f.edits)), target
 	var ownErr, leastErr error
 	own.peak, ownErr = f.kds.peak()
@@ -168,11 +168,11 @@ func (f *fanOut) measureRestarts(ctx context.Context) error {
 		}
 	}
 	work := f.load.String() + ": all reconnect after a restart"
-	own := timings[0].row(work, f.kds)
+	own := timings[0].row(work, f.kds.name)
 	// The time per byte would favour kds, whose zones also send watermarks.
 	own.result = fmt.Sprintf("%s; %d resent, %d listed", ratio(own.times.median(), timings[1].times.median(), "the floor"), timings[0].Items, timings[0].Listed)
 	own.target = "3x; 0, 0"
-	f.report.add(own, timings[1].row(work, f.floor))
+	f.report.add(own, timings[1].row(work, f.floor.name))
 	return f.checkLive(ctx)
 }
 
@@ -186,14 +186,14 @@ func (f *fanOut) measureKuma(ctx context.Context, s *system, name string, settin
 	if err := kuma.connect(ctx, &firstSync, f.load.everything()); err != nil {
 		return err
 	}
-	synced := firstSync.row(f.load.String()+firstSyncWork, kuma)
+	synced := firstSync.row(f.load.String()+firstSyncWork, kuma.name)
 	synced.result = ratio(firstSync.times.median(), f.firstSync.times.median(), "kds")
 	s.report.add(synced)
 	timings, err := f.load.edit(ctx, min(s.edits, kumaEdits), kuma)
 	if err != nil {
 		return err
 	}
-	edited := timings[0].row(f.load.String()+editWork, kuma)
+	edited := timings[0].row(f.load.String()+editWork, kuma.name)
 	edited.result = ratio(edited.times.median(), f.edited.times.median(), "kds")
 	cores, idleErr := s.idleCores(ctx, kuma.process)
 	edited.peak, err = kuma.peak()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
@@ -68,49 +67,25 @@ func (l fanOutLoad) everything() simzone.Goal {
 	}
 }
 
-// timing sums up the samples of one piece of work on one server.
+// timing sums up the samples of one piece of work on one global.
 type timing struct {
-	times samples
-	cpu   time.Duration
+	cost
 	simzone.Traffic
-}
-
-func (t timing) row(work string, c *contender) row {
-	return row{work: work, server: c.name, times: t.times, cpu: t.cpu / time.Duration(len(t.times))}
 }
 
 func (t timing) timePerByte() float64 {
 	return t.times.median().Seconds() * float64(len(t.times)) / float64(t.Bytes)
 }
 
-// sample times work until every zone has met a goal. Its CPU time and traffic include what follows, such as ACKs.
+// sample times work until every zone has met a goal. Its traffic includes what follows, such as ACKs.
 func (c *contender) sample(ctx context.Context, into *timing, goal simzone.Goal, work func() (time.Time, error)) error {
 	c.zones.TakeTraffic()
 	c.zones.Expect(goal)
-	spent, err := cpuOf(func() error {
-		began, err := work()
-		if err != nil {
-			return err
-		}
-		ended, err := c.zones.Await()
-		into.times = append(into.times, ended.Sub(began))
-		return errors.Join(err, c.awaitQuiet(ctx))
-	}, c.process)
+	err := c.measure(ctx, &into.cost, work, c.zones.Await)
 	traffic := c.zones.TakeTraffic()
-	into.cpu, into.Bytes, into.Responses = into.cpu+spent, into.Bytes+traffic.Bytes, into.Responses+traffic.Responses
+	into.Bytes, into.Responses = into.Bytes+traffic.Bytes, into.Responses+traffic.Responses
 	into.Items, into.Listed = into.Items+traffic.Items, into.Listed+traffic.Listed
-	return c.explain(err)
-}
-
-// awaitQuiet returns once the server has all but stopped working, or after half a second if it never does.
-func (c *controlPlane) awaitQuiet(ctx context.Context) error {
-	const step, steps = 5 * time.Millisecond, 100
-	for range steps {
-		if spent, err := cpuOf(func() error { return pause(ctx, step) }, c.process); err != nil || spent < step/50 {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // connect has all zones dial at once.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -31,15 +32,10 @@ type crowd struct {
 	kds, cache *proxyServer
 }
 
-// spent sums up the samples of one piece of work on one server.
+// spent sums up the samples of one piece of work on one server of proxies.
 type spent struct {
-	times     samples
-	cpu       time.Duration
+	cost
 	responses int
-}
-
-func (t spent) row(work string, server *proxyServer) row {
-	return row{work: work, server: server.name, times: t.times, cpu: t.cpu / time.Duration(len(t.times))}
 }
 
 func (s *system) measureProxies(ctx context.Context) error {
@@ -63,18 +59,13 @@ func (c *crowd) newServer(name string, plane *controlPlane) *proxyServer {
 func (p *proxyServer) sample(ctx context.Context, into *spent, goal simproxy.Goal, work func() (time.Time, error)) error {
 	p.proxies.TakeResponses()
 	p.proxies.Expect(goal)
-	cpu, err := cpuOf(func() error {
-		began, err := work()
-		if err != nil {
-			return err
-		}
+	err := p.measure(ctx, &into.cost, work, func() (time.Time, error) {
 		returned := time.Now()
 		arrived, err := p.proxies.Await()
-		into.times = append(into.times, max(arrived.Sub(began), returned.Sub(began)))
-		return errors.Join(err, p.awaitQuiet(ctx))
-	}, p.process)
-	into.cpu, into.responses = into.cpu+cpu, into.responses+p.proxies.TakeResponses()
-	return p.explain(err)
+		return slices.MaxFunc([]time.Time{arrived, returned}, time.Time.Compare), err
+	})
+	into.responses += p.proxies.TakeResponses()
+	return err
 }
 
 func (c *crowd) connect(ctx context.Context) error {
@@ -117,7 +108,7 @@ func (c *crowd) connectTo(ctx context.Context, server *proxyServer) error {
 		return began, nil
 	})
 	if err == nil {
-		c.report.add(first.row(c.load.String()+": all connect", server))
+		c.report.add(first.row(c.load.String()+": all connect", server.name))
 	}
 	return err
 }
@@ -180,9 +171,9 @@ func (c *crowd) measureMoves(ctx context.Context) error {
 		}
 	}
 	work := c.load.String() + ": an endpoint moves"
-	moved := own.row(work, c.kds)
+	moved := own.row(work, c.kds.name)
 	moved.result, moved.target = fmt.Sprintf("%s; %d responses each", ratio(rival.cpu, own.cpu, "less CPU"), own.responses/c.edits), "5x"
-	c.report.add(moved, rival.row(work, c.cache))
+	c.report.add(moved, rival.row(work, c.cache.name))
 	return nil
 }
 
@@ -205,9 +196,9 @@ func (c *crowd) measureMeshWide(ctx context.Context) error {
 		}
 	}
 	work := c.load.String() + ": a mesh-wide policy is live"
-	edited := own.row(work, c.kds)
+	edited := own.row(work, c.kds.name)
 	edited.result, edited.target = ratio(own.times.median(), rival.times.median(), "the cache"), "under 1x"
-	c.report.add(edited, rival.row(work, c.cache))
+	c.report.add(edited, rival.row(work, c.cache.name))
 	return nil
 }
 

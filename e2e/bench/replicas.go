@@ -72,7 +72,7 @@ func (s *system) measureSharedFanOut(ctx context.Context, server *pgserver.Serve
 	}
 	timings, err := load.edit(ctx, s.edits, contenders...)
 	for i, measured := range timings {
-		edited := measured.row(load.String()+": an edit, by store", contenders[i])
+		edited := measured.row(load.String()+": an edit, by store", contenders[i].name)
 		if i > 0 {
 			edited.result, edited.target = ratio(measured.times.median(), timings[0].times.median(), "bbolt"), "2x"
 		}
