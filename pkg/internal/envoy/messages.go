@@ -31,25 +31,49 @@ type Messages struct {
 	err error
 }
 
+// speller takes the parts of a configuration. Messages spells each of them, and an assembly those that no other proxy has.
+type speller interface {
+	addSecret(*plain.Secret)
+	addCluster(*plain.Cluster)
+	addListener(*plain.Listener)
+	addMetrics(*plain.Metrics)
+	addZoneListener(*plain.ZoneListener)
+}
+
+// addParts leaves out patches and EnvoyConfigs, which need the whole.
+func addParts(to speller, proxy *plain.Proxy) {
+	for i := range proxy.Secrets {
+		to.addSecret(&proxy.Secrets[i])
+	}
+	for i := range proxy.Clusters {
+		to.addCluster(&proxy.Clusters[i])
+	}
+	for i := range proxy.Listeners {
+		to.addListener(&proxy.Listeners[i])
+	}
+	if proxy.Metrics != nil {
+		to.addMetrics(proxy.Metrics)
+	}
+	if proxy.Zone != nil {
+		to.addZoneListener(proxy.Zone)
+	}
+}
+
 // spell turns plain configuration into messages.
 func spell(proxy *plain.Proxy) *Messages {
 	m := &Messages{}
-	for _, s := range proxy.Secrets {
-		m.Secrets = append(m.Secrets, secret(s))
-	}
-	for _, c := range proxy.Clusters {
-		m.Clusters = append(m.Clusters, m.cluster(c))
-	}
-	for _, l := range proxy.Listeners {
-		m.Listeners = append(m.Listeners, m.listener(l))
-	}
-	m.addMetrics(proxy.Metrics)
+	addParts(m, proxy)
 	m.patch(proxy)
 	m.finishListeners()
-	m.addZoneListener(proxy.Zone)
 	m.addEnvoyConfigs(proxy)
 	return m
 }
+
+func (m *Messages) addSecret(s *plain.Secret) { m.Secrets = append(m.Secrets, secret(*s)) }
+
+func (m *Messages) addCluster(c *plain.Cluster) { m.Clusters = append(m.Clusters, m.cluster(*c)) }
+
+func (m *Messages) addListener(l *plain.Listener) { m.Listeners = append(m.Listeners, m.listener(*l)) }
 
 // finishListeners makes them such that few edits drain them, and a drain fails no request.
 func (m *Messages) finishListeners() {

@@ -43,9 +43,6 @@ func adminCluster(admin netip.AddrPort) *clusterv3.Cluster {
 
 // addMetrics keeps every setting in the routes, so that an edit drains nothing.
 func (m *Messages) addMetrics(metrics *plain.Metrics) {
-	if metrics == nil {
-		return
-	}
 	settings := m.pack(&luav3.LuaPerRoute{FilterContext: m.scrapeSettings(*metrics)})
 	for _, port := range metrics.Ports {
 		listener := bound(port.Address, corev3.TrafficDirection_INBOUND)

@@ -35,6 +35,9 @@ type assembly struct {
 	fingerprinter
 	config *Config
 	failed bool
+	// bare and manager are the listener at hand without its routes. They are here to be allocated once.
+	bare    plain.Listener
+	manager plain.HTTPProxy
 }
 
 // assemble returns nil for a configuration that has to be spelled as a whole: one that is edited
@@ -48,45 +51,34 @@ func (e *Encoder) assemble(proxy *plain.Proxy) *Config {
 	for t, size := range sizes {
 		a.config[t] = make(map[string]*Resource, size)
 	}
-	for i := range proxy.Secrets {
-		s := &proxy.Secrets[i]
-		a.add(fingerprintOf(&a.fingerprinter, []byte("secret"), s), func(m *Messages) { m.Secrets = append(m.Secrets, secret(*s)) })
-	}
-	for i := range proxy.Clusters {
-		c := &proxy.Clusters[i]
-		a.add(fingerprintOf(&a.fingerprinter, []byte("cluster"), c), func(m *Messages) { m.Clusters = append(m.Clusters, m.cluster(*c)) })
-	}
-	var bare plain.Listener
-	var manager plain.HTTPProxy
-	for _, l := range proxy.Listeners {
-		// Routes change far more often than the listeners that name them, so they are a piece of their own.
-		if bare = l; l.HTTP != nil {
-			manager = *l.HTTP
-			manager.Routes, bare.HTTP = nil, &manager
-		}
-		a.addListener(&bare, l.HTTP)
-	}
-	if proxy.Metrics != nil {
-		a.add(fingerprintOf(&a.fingerprinter, []byte("metrics"), proxy.Metrics), func(m *Messages) {
-			m.addMetrics(proxy.Metrics)
-			m.finishListeners()
-		})
-	}
-	if proxy.Zone != nil {
-		a.add(fingerprintOf(&a.fingerprinter, []byte("zone"), proxy.Zone), func(m *Messages) { m.addZoneListener(proxy.Zone) })
-	}
-	if a.failed {
+	if addParts(a, proxy); a.failed {
 		return nil
 	}
 	return a.config
 }
 
-func (a *assembly) addListener(bare *plain.Listener, http *plain.HTTPProxy) {
+func (a *assembly) addSecret(s *plain.Secret) { addPiece(a, "secret", s, (*Messages).addSecret) }
+
+func (a *assembly) addCluster(c *plain.Cluster) { addPiece(a, "cluster", c, (*Messages).addCluster) }
+
+func (a *assembly) addMetrics(m *plain.Metrics) { addPiece(a, "metrics", m, (*Messages).addMetrics) }
+
+func (a *assembly) addZoneListener(z *plain.ZoneListener) {
+	addPiece(a, "zone", z, (*Messages).addZoneListener)
+}
+
+// addListener makes a piece of its own of the routes, which change far more often than the listener that names them.
+func (a *assembly) addListener(l *plain.Listener) {
+	bare, http := &a.bare, l.HTTP
+	if *bare = *l; http != nil {
+		a.manager = *http
+		a.manager.Routes, bare.HTTP = nil, &a.manager
+	}
 	id := fingerprintOf(&a.fingerprinter, []byte("listener"), bare)
 	listener := a.pieces.get(id)
 	if !a.place(listener) {
 		m := &Messages{}
-		m.Listeners = append(m.Listeners, m.listener(*bare))
+		m.addListener(bare)
 		m.finishListeners()
 		var current []string
 		for _, routes := range m.Routes {
@@ -99,9 +91,7 @@ func (a *assembly) addListener(bare *plain.Listener, http *plain.HTTPProxy) {
 		return
 	}
 	if id = fingerprintOf(&a.fingerprinter, id[:], &http.Routes); !a.place(a.pieces.get(id)) {
-		whole := *bare
-		whole.HTTP = http
-		a.keep(id, a.encodeRoutes(whole, listener.current), nil)
+		a.keep(id, a.encodeRoutes(*l, listener.current), nil)
 	}
 }
 
@@ -139,10 +129,11 @@ func clustersOf(routes *routev3.RouteConfiguration) (names []string) {
 	return slices.Compact(names)
 }
 
-func (a *assembly) add(id fingerprint, spell func(*Messages)) {
-	if !a.place(a.pieces.get(id)) {
+func addPiece[Part any](a *assembly, kind string, part *Part, spell func(*Messages, *Part)) {
+	if id := fingerprintOf(&a.fingerprinter, []byte(kind), part); !a.place(a.pieces.get(id)) {
 		m := &Messages{}
-		spell(m)
+		spell(m, part)
+		m.finishListeners()
 		a.keep(id, a.encodeMessages(m), nil)
 	}
 }

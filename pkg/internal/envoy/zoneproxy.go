@@ -18,9 +18,6 @@ const passageIdleTimeout = 24 * time.Hour
 
 // addZoneListener gives each server name a chain of its own, so that adding or removing one drains no other.
 func (m *Messages) addZoneListener(z *plain.ZoneListener) {
-	if z == nil {
-		return
-	}
 	message := bound(z.Address, corev3.TrafficDirection_INBOUND)
 	for _, t := range z.Terminations {
 		c := chain{Handler: t.Handler, routes: t.ServerName, statPrefix: "external_" + strings.ReplaceAll(t.Service, ".", "_"), inbound: true, secured: true, leavesMesh: true}
