@@ -1,12 +1,5 @@
 package api
 
-import (
-	"slices"
-	"strings"
-)
-
-//go:generate go run ./internal/typetable ../docs/types.md
-
 // Flow is the set of directions in which a type syncs.
 type Flow uint8
 
@@ -79,87 +72,4 @@ func (d *Descriptor) WrittenOn(origin Origin) bool {
 		return d.Flow.Has(FlowUp)
 	}
 	return d.Flow.Has(FlowDown) || d.Flow == 0
-}
-
-// Types is an immutable table of descriptors.
-type Types struct {
-	ordered []*Descriptor
-	byType  map[Type]*Descriptor
-}
-
-// NewTypes returns the table of every type that kds knows.
-func NewTypes() *Types {
-	// A type stands after those that it refers to: a peer without batches gets
-	// them in this order.
-	return newTypes([]*Descriptor{
-		meshDescriptor(),
-		zoneDescriptor(),
-		rolloutPlanDescriptor(),
-		configDescriptor(),
-		globalSecretDescriptor(),
-		secretDescriptor(),
-		meshPhaseDescriptor(),
-		zoneIngressDescriptor(),
-		zoneEgressDescriptor(),
-		workloadDescriptor(),
-		dataplaneDescriptor(),
-		hostnameGeneratorDescriptor(),
-		meshServiceDescriptor(),
-		meshExternalServiceDescriptor(),
-		meshMultiZoneServiceDescriptor(),
-		meshZoneAddressDescriptor(),
-		meshIdentityDescriptor(),
-		meshTrustDescriptor(),
-		meshOpenTelemetryBackendDescriptor(),
-		meshHTTPRouteDescriptor(),
-		meshTCPRouteDescriptor(),
-		meshTimeoutDescriptor(),
-		meshRetryDescriptor(),
-		meshCircuitBreakerDescriptor(),
-		meshHealthCheckDescriptor(),
-		meshLoadBalancingStrategyDescriptor(),
-		meshRateLimitDescriptor(),
-		meshFaultInjectionDescriptor(),
-		meshTrafficPermissionDescriptor(),
-		meshTLSDescriptor(),
-		meshPassthroughDescriptor(),
-		meshAccessLogDescriptor(),
-		meshTraceDescriptor(),
-		meshMetricDescriptor(),
-		meshProxyPatchDescriptor(),
-		envoyConfigDescriptor(),
-		zoneInsightDescriptor(),
-		dataplaneInsightDescriptor(),
-		zoneIngressInsightDescriptor(),
-		zoneEgressInsightDescriptor(),
-		meshInsightDescriptor(),
-		serviceInsightDescriptor(),
-	})
-}
-
-func newTypes(descriptors []*Descriptor) *Types {
-	types := &Types{ordered: descriptors, byType: map[Type]*Descriptor{}}
-	for _, d := range descriptors {
-		types.byType[d.Type] = d
-	}
-	return types
-}
-
-// All returns the descriptors in a fixed order.
-func (t *Types) All() []*Descriptor { return slices.Clone(t.ordered) }
-
-// Get returns the descriptor of a type, or nil.
-func (t *Types) Get(typ Type) *Descriptor { return t.byType[typ] }
-
-// Find returns the descriptor that a user means by a type, plural or short name
-// in any case, or nil.
-func (t *Types) Find(name string) *Descriptor {
-	for _, d := range t.ordered {
-		for _, spelling := range []string{string(d.Type), d.Plural, d.PluralAlias, d.ShortName} {
-			if spelling != "" && strings.EqualFold(spelling, name) {
-				return d
-			}
-		}
-	}
-	return nil
 }

@@ -78,8 +78,7 @@ func (b *builder) build() *plain.Proxy {
 
 func (b *builder) buildDataplane() {
 	b.buildSidecar()
-	b.addMetrics()
-	b.addPatches()
+	b.applyToProxy()
 	b.addEnvoyConfigs()
 }
 

@@ -4,6 +4,9 @@
 // Everything that a result was computed from is returned with it as topics, and
 // [Index.Update] says which topics changed. So a change costs work only for the
 // proxies that it concerns. An Index is not safe for concurrent use.
+//
+// A build begins in build.go, and sidecar.go lays out the listeners and clusters. Routes
+// and mTLS decide their shape. Each other type of policy has an applier, in the file of its name.
 package policy
 
 import (
@@ -77,6 +80,7 @@ func topicOf(key api.Key) Topic {
 type Index struct {
 	state      store.Snapshot
 	types      []api.Type
+	appliers   []applier
 	dataplanes *inventory.Inventory
 	// filed holds the policies and the MeshServices.
 	filed inventory.Buckets[Topic]
@@ -98,7 +102,7 @@ func NewIndex() *Index {
 	return &Index{
 		dataplanes: inventory.New(), filed: inventory.Buckets[Topic]{}, compiled: map[api.Key]*compiledConfig{},
 		protocols: map[Topic]map[plain.Protocol]int{}, terms: map[string]identity.Terms{},
-		zones: newZones(),
+		zones: newZones(), appliers: orderedAppliers(),
 	}
 }
 

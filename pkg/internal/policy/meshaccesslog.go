@@ -13,6 +13,14 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshAccessLogApplier() applier {
+	return applier{
+		typ:      api.MeshAccessLogType,
+		inbound:  func(b *builder, l *plain.Listener, inbound *meshpb.Inbound) { l.Logs = b.inboundLogs(l, inbound) },
+		outbound: func(b *builder, l *plain.Listener, called service) { l.Logs = b.outboundLogs(l, called) },
+	}
+}
+
 // The formats of a backend that names none are Kuma's, which people's parsers expect.
 const (
 	connectionFormat = `[%START_TIME%] %RESPONSE_FLAGS% %KUMA_MESH% %KUMA_SOURCE_ADDRESS_WITHOUT_PORT%(%KUMA_SOURCE_SERVICE%)->` +

@@ -6,6 +6,11 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+// meshCircuitBreakerApplier is last so that its panic threshold wins over a MeshHealthCheck's.
+func meshCircuitBreakerApplier() applier {
+	return applier{typ: api.MeshCircuitBreakerType, isLast: true, cluster: (*builder).breakOutbound, application: (*builder).breakInbound}
+}
+
 func (b *builder) breakOutbound(cluster *plain.Cluster, s service) {
 	setBreaker(cluster, merged(outboundEntries(b, s, nil, func(p *api.MeshCircuitBreaker) []api.Entry[api.CircuitBreaking] { return p.To })))
 }

@@ -9,7 +9,15 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+// meshFaultInjectionApplier splits the routes that the other types have left.
+func meshFaultInjectionApplier() applier {
+	return applier{typ: api.MeshFaultInjectionType, isLast: true, inbound: (*builder).injectFaults}
+}
+
 func (b *builder) injectFaults(listener *plain.Listener, inbound *meshpb.Inbound) {
+	if listener.HTTP == nil {
+		return
+	}
 	listener.HTTP.Routes = routesFor(b, listener, listener.HTTP.Routes, b.faultAudiences(inbound), func(route *plain.Route, a audience[api.Faults]) {
 		for _, e := range slices.Backward(a.entries) {
 			for _, given := range e.conf.HTTP {

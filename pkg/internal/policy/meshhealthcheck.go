@@ -8,6 +8,10 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshHealthCheckApplier() applier {
+	return applier{typ: api.MeshHealthCheckType, cluster: (*builder).checkHealth}
+}
+
 func (b *builder) checkHealth(cluster *plain.Cluster, s service) {
 	entries := outboundEntries(b, s, nil, func(p *api.MeshHealthCheck) []api.Entry[api.HealthChecking] { return p.To })
 	if len(entries) == 0 {

@@ -13,6 +13,10 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshMetricApplier() applier {
+	return applier{typ: api.MeshMetricType, proxy: (*builder).addMetrics}
+}
+
 // addMetrics opens a port for each Prometheus backend of the merged MeshMetric.
 func (b *builder) addMetrics() {
 	settings := merged(inboundEntries(b, nil, func(p *api.MeshMetric) []api.Metrics { return []api.Metrics{p.Default} }))

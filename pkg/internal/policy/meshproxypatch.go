@@ -9,6 +9,10 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshProxyPatchApplier() applier {
+	return applier{typ: api.MeshProxyPatchType, isLast: true, proxy: (*builder).addPatches}
+}
+
 // addPatches comes after the mesh's listeners and clusters, and lists the modifications of weaker policies first.
 func (b *builder) addPatches() {
 	var edits []plain.Patch

@@ -10,6 +10,16 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshRateLimitApplier() applier {
+	return applier{typ: api.MeshRateLimitType, inbound: (*builder).limitInbound}
+}
+
+func (b *builder) limitInbound(listener *plain.Listener, inbound *meshpb.Inbound) {
+	if listener.Connections = b.connectionRate(inbound); listener.HTTP != nil {
+		b.limitRequests(listener, inbound)
+	}
+}
+
 func (b *builder) rateLimitEntries(inbound *meshpb.Inbound) []entry[forClients[api.RateLimits]] {
 	return inboundEntries(b, inbound, func(p *api.MeshRateLimit) []forClients[api.RateLimits] { return clientRules(p.From, p.Rules) })
 }

@@ -12,6 +12,20 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshRetryApplier() applier {
+	return applier{
+		typ: api.MeshRetryType,
+		tcp: func(b *builder, proxy *plain.TCPProxy, called service) {
+			proxy.ConnectAttempts = b.connectAttempts(called)
+		},
+		route: func(b *builder, route *plain.Route, called service, from *api.Resource) {
+			if route.Redirect == nil {
+				route.Retry = b.requestRetries(called, from)
+			}
+		},
+	}
+}
+
 func (b *builder) retries(s service, route *api.Resource) api.Retries {
 	return merged(outboundEntries(b, s, route, func(p *api.MeshRetry) []api.Entry[api.Retries] { return p.To }))
 }

@@ -62,10 +62,9 @@ func (b *builder) sharedHandler(called service) plain.Handler {
 	for _, s := range shares {
 		backends = append(backends, plain.Backend{To: b.addCluster(s.service, plain.TCP), Weight: s.weight})
 	}
-	return plain.Handler{TCP: &plain.TCPProxy{
-		Backends: backends, IdleTimeout: limits.idle,
-		ConnectAttempts: b.connectAttempts(called), Hash: connectionHashInput(b.hashInputs(called, nil, backends)),
-	}}
+	proxy := &plain.TCPProxy{Backends: backends, IdleTimeout: limits.idle}
+	b.applyToTCP(proxy, called)
+	return plain.Handler{TCP: proxy}
 }
 
 func (s service) speaksHTTP() bool { return s.protocol == plain.HTTP || s.protocol == plain.HTTP2 }

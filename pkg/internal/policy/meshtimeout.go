@@ -8,6 +8,11 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+// meshTimeoutApplier leaves out the timeouts that listeners and clusters are made with.
+func meshTimeoutApplier() applier {
+	return applier{typ: api.MeshTimeoutType, inbound: (*builder).timeRequests, route: (*builder).timeRoute}
+}
+
 // timeouts is the merged MeshTimeout of one inbound, service or route.
 type timeouts struct {
 	connect, idle                                                 time.Duration
@@ -33,9 +38,16 @@ func (b *builder) inboundTimeouts(inbound *meshpb.Inbound) timeouts {
 
 // timeRequests sets the timeouts of an inbound that can differ by client.
 func (b *builder) timeRequests(listener *plain.Listener, inbound *meshpb.Inbound) {
+	if listener.HTTP == nil {
+		return
+	}
 	listener.HTTP.Routes = routesFor(b, listener, listener.HTTP.Routes, b.timeoutAudiences(inbound), func(route *plain.Route, a audience[api.Timeouts]) {
 		*route = inboundDefaults().merge(a.entries).route(*route)
 	})
+}
+
+func (b *builder) timeRoute(route *plain.Route, called service, from *api.Resource) {
+	*route = b.outboundTimeouts(called, from).route(*route)
 }
 
 func (b *builder) outboundTimeouts(s service, route *api.Resource) timeouts {

@@ -8,6 +8,10 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+func meshTraceApplier() applier {
+	return applier{typ: api.MeshTraceType, listener: func(b *builder, listener *plain.Listener) { listener.Tracing = b.tracing(listener) }}
+}
+
 // tracing is the merged MeshTrace of a listener, or nil.
 func (b *builder) tracing(listener *plain.Listener) *plain.Tracing {
 	entries := inboundEntries(b, nil, func(p *api.MeshTrace) []api.Tracing { return []api.Tracing{p.Default} })

@@ -146,14 +146,12 @@ func asJSON[T any](value T) json.RawMessage {
 // partsOf holds what differs in how the types of policy merge.
 func partsOf[C any](mesh string, settings C) []part {
 	switch conf := any(settings).(type) {
-	case forClients[api.Timeouts]:
-		return clientParts(conf, false)
-	case forClients[api.RateLimits]:
-		return clientParts(conf, false)
 	case forClients[api.Faults]:
-		return clientParts(conf, true)
+		return conf.parts(true)
 	case forClients[api.AccessLogging]:
-		return clientParts(conf, len(conf.conf.Backends) > 0)
+		return conf.parts(len(conf.conf.Backends) > 0)
+	case interface{ parts(addsUp bool) []part }:
+		return conf.parts(false)
 	case api.Entry[api.Permission]:
 		return taggedPart(mesh, conf)
 	case api.Entry[api.Faults]:
@@ -174,7 +172,7 @@ func partsOf[C any](mesh string, settings C) []part {
 	}
 }
 
-func clientParts[C any](rule forClients[C], addsUp bool) []part {
+func (rule forClients[C]) parts(addsUp bool) []part {
 	var parts []part
 	for _, client := range rule.clients {
 		parts = append(parts, part{clients: describeClient(client), conf: asJSON(rule.conf), addsUp: addsUp})

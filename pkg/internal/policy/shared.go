@@ -40,7 +40,8 @@ type call struct {
 	with plain.Proxy
 	// isPersonal is set if it asked about the proxy after all, and so holds for none.
 	isPersonal bool
-	isLogged   bool
+	// unconcerned are the types whose outbound hook need not run.
+	unconcerned []api.Type
 	// topics are what a proxy depends on for it, and expiry those and what the class does.
 	topics, expiry []Topic
 }
@@ -156,7 +157,7 @@ func (x *Index) callOf(c *class, outbound *meshpb.Outbound) (made *call, isNew b
 	made = &call{}
 	if made.called, made.err = b.calledService(outbound); made.err == nil {
 		made.handler = b.handler(made.called)
-		made.isLogged = slices.ContainsFunc(b.policiesTo(made.called), func(r *api.Resource) bool { return r.Type == api.MeshAccessLogType })
+		made.unconcerned = b.unconcernedWith(made.called)
 	}
 	made.with, made.isPersonal, made.topics = b.result, b.isPersonal, b.sortedDependencies()
 	made.with.Clusters = slices.Collect(maps.Values(b.clusters))

@@ -30,6 +30,12 @@ func (b *builder) isBound(address netip.AddrPort) bool {
 	return slices.ContainsFunc(b.result.Listeners, func(l plain.Listener) bool { return l.Address == address })
 }
 
+// addListener returns it in its place, which holds until the next is added.
+func (b *builder) addListener(listener plain.Listener) *plain.Listener {
+	b.result.Listeners = append(b.result.Listeners, listener)
+	return &b.result.Listeners[len(b.result.Listeners)-1]
+}
+
 func (b *builder) addInbound(networking *meshpb.Networking, inbound *meshpb.Inbound) error {
 	address, err := socket(networking.ListenAddress(inbound), inbound.GetPort())
 	if err != nil || !networking.IsProxied(inbound) || b.isBound(address) {
@@ -41,22 +47,16 @@ func (b *builder) addInbound(networking *meshpb.Networking, inbound *meshpb.Inbo
 	}
 	limits := b.inboundTimeouts(inbound)
 	to := plain.ToApplication(plain.ProtocolOf(inbound.AppProtocol()), application)
-	cluster := limits.cluster(to)
-	b.breakInbound(&cluster, inbound)
-	b.clusters[to] = cluster
-	listener := plain.Listener{Address: address, Inbound: true, Service: inbound.Service()}
-	b.secureInbound(&listener, inbound)
-	listener.Connections = b.connectionRate(inbound)
+	listener := b.addListener(plain.Listener{Address: address, Inbound: true, Service: inbound.Service()})
+	b.secureInbound(listener, inbound)
 	if to.Protocol == plain.TCP {
 		listener.TCP = limits.tcp(to)
 	} else {
 		listener.HTTP = limits.http([]plain.Route{{Backends: []plain.Backend{{To: to, Weight: 1}}}})
-		b.limitRequests(&listener, inbound)
-		b.timeRequests(&listener, inbound)
-		b.injectFaults(&listener, inbound)
 	}
-	listener.Logs, listener.Tracing = b.inboundLogs(&listener, inbound), b.tracing(&listener)
-	b.result.Listeners = append(b.result.Listeners, listener)
+	cluster := limits.cluster(to)
+	b.applyToInbound(listener, &cluster, inbound)
+	b.clusters[to] = cluster
 	return nil
 }
 
@@ -70,7 +70,7 @@ func (b *builder) addOutbound(outbound *meshpb.Outbound) error {
 	}
 	c := b.adopt(outbound)
 	if c == nil {
-		c = &call{isLogged: true}
+		c = &call{}
 		if c.called, c.err = b.calledService(outbound); c.err == nil {
 			c.handler = b.handler(c.called)
 		}
@@ -78,12 +78,7 @@ func (b *builder) addOutbound(outbound *meshpb.Outbound) error {
 	if c.err != nil {
 		return c.err
 	}
-	listener := plain.Listener{Address: address, Service: c.called.name(), Handler: c.handler}
-	if c.isLogged {
-		listener.Logs = b.outboundLogs(&listener, c.called)
-	}
-	listener.Tracing = b.tracing(&listener)
-	b.result.Listeners = append(b.result.Listeners, listener)
+	b.applyToOutbound(b.addListener(plain.Listener{Address: address, Service: c.called.name(), Handler: c.handler}), c)
 	return nil
 }
 
@@ -105,14 +100,6 @@ func (b *builder) calledService(outbound *meshpb.Outbound) (service, error) {
 	return b.resolve(api.BackendRef{TargetRef: target, Port: new(ref.GetPort())}, b.proxy)
 }
 
-// outboundRoute gives a route the policies that are meant for the service that was called, or for its MeshHTTPRoute.
-func (b *builder) outboundRoute(route plain.Route, called service, policy *api.Resource) plain.Route {
-	if route.Redirect == nil {
-		route.Retry, route.Hash = b.requestRetries(called, policy), b.hashInputs(called, policy, route.Backends)
-	}
-	return b.outboundTimeouts(called, policy).route(route)
-}
-
 // addCluster gives a service its cluster, with the policies that are meant for that service.
 func (b *builder) addCluster(s service, protocol plain.Protocol) plain.Destination {
 	to := b.destination(s, protocol)
@@ -120,9 +107,7 @@ func (b *builder) addCluster(s service, protocol plain.Protocol) plain.Destinati
 		cluster := b.outboundTimeouts(s, nil).cluster(to)
 		cluster.TLS = b.clientTLS(s)
 		b.reachOut(&cluster, s)
-		cluster.Balancer = b.balancer(s)
-		b.checkHealth(&cluster, s)
-		b.breakOutbound(&cluster, s) // its panic threshold wins
+		b.applyToCluster(&cluster, s)
 		b.clusters[to] = cluster
 	}
 	return to

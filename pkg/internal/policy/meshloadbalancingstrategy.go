@@ -8,6 +8,22 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 )
 
+// meshLoadBalancingStrategyApplier leaves out locality, which goes with the endpoints: see locality.go.
+func meshLoadBalancingStrategyApplier() applier {
+	return applier{
+		typ:     api.MeshLoadBalancingStrategyType,
+		cluster: func(b *builder, cluster *plain.Cluster, s service) { cluster.Balancer = b.balancer(s) },
+		tcp: func(b *builder, proxy *plain.TCPProxy, called service) {
+			proxy.Hash = connectionHashInput(b.hashInputs(called, nil, proxy.Backends))
+		},
+		route: func(b *builder, route *plain.Route, called service, from *api.Resource) {
+			if route.Redirect == nil {
+				route.Hash = b.hashInputs(called, from, route.Backends)
+			}
+		},
+	}
+}
+
 func (b *builder) balancingEntries(s service, route *api.Resource) []entry[api.LoadBalancing] {
 	return outboundEntries(b, s, route, func(p *api.MeshLoadBalancingStrategy) []api.Entry[api.LoadBalancing] { return p.To })
 }
