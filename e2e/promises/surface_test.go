@@ -39,7 +39,7 @@ func expectListed(name string, offered []string) {
 		Expect(os.WriteFile(path, []byte(strings.Join(slices.Compact(offered), "\n")+"\n"), 0o600)).To(Succeed())
 		return
 	}
-	Expect(missing(offered, listed)).To(BeEmpty(), "if these are meant to stay for good, run: go test ./e2e/promises -record")
+	Expect(missing(offered, listed)).To(BeEmpty(), "if these are meant to stay for good, run: go test -tags postgres ./e2e/promises -record")
 }
 
 // commandLines lists a command, its flags and those below it. Variables and keys of settings files follow from the flags.
