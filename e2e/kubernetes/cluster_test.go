@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ type cluster struct {
 	podsSoFar       int
 }
 
-func startCluster() *cluster {
+func startCluster(flags ...string) *cluster {
 	GinkgoHelper()
 	port, etcd, peer := bed.Port(), "http://"+testbed.Loopback(bed.Port()), "http://"+testbed.Loopback(bed.Port())
 	c, token := &cluster{url: "https://" + testbed.Loopback(port), dir: GinkgoT().TempDir()}, rand.Text()
@@ -38,13 +39,32 @@ func startCluster() *cluster {
 	encoded, err := x509.MarshalECPrivateKey(key)
 	Expect(err).NotTo(HaveOccurred())
 	keyFile := testbed.File("accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))
-	c.apiServer = bed.Start(tools.apiServer, nil, "--etcd-servers", etcd, "--cert-dir", c.dir, "--bind-address", "127.0.0.1", "--secure-port", fmt.Sprint(port),
+	c.apiServer = bed.Start(tools.apiServer, nil, append(flags, "--etcd-servers", etcd, "--cert-dir", c.dir, "--bind-address", "127.0.0.1", "--secure-port", fmt.Sprint(port),
 		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/16", "--authorization-mode", "RBAC",
 		"--token-auth-file", testbed.File("tokens.csv", token+",admin,admin,system:masters\n"),
-		"--service-account-issuer", c.url, "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile)
+		"--service-account-issuer", c.url, "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile,
+		"--audit-policy-file", testbed.File("audit.yaml", auditPolicy), "--audit-log-path", filepath.Join(c.dir, "audit.log"))...)
 	c.admin = c.kubeconfig(token)
 	c.awaitReady()
 	return c
+}
+
+const auditPolicy = `---
+{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted, ResponseComplete],
+  rules: [{level: Metadata, users: ["system:serviceaccount:` + system + `:kds"]}]}`
+
+// requests returns those of the control plane so far, like "get /api/v1/namespaces/shop".
+func (c *cluster) requests() (made []string) {
+	GinkgoHelper()
+	log, err := os.ReadFile(filepath.Join(c.dir, "audit.log"))
+	Expect(err).NotTo(HaveOccurred())
+	for line := range strings.Lines(string(log)) {
+		if strings.HasSuffix(line, "\n") {
+			event := decode[struct{ Verb, RequestURI string }](line)
+			made = append(made, event.Verb+" "+event.RequestURI)
+		}
+	}
+	return made
 }
 
 func (c *cluster) awaitReady() {

@@ -21,6 +21,7 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		global *testbed.ControlPlane
 		store  string
 		ports  = map[string]int{}
+		zones  = map[string]*testbed.ControlPlane{}
 	)
 	route := func(value string, metadata ...string) string {
 		return custom("MeshHTTPRoute", system+"/stamp", stamping("{kind: MeshService, name: backend}", value), metadata...)
@@ -33,11 +34,13 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		database, err := server.NewDatabase()
 		Expect(err).NotTo(HaveOccurred())
 		store = "--store=" + server.URL(database)
-		kube = startCluster().install("mode=global", "postgresSecret=database", "replicas=2")
+		// As before Kubernetes 1.32, a watch cannot begin with the objects that there are.
+		kube = startCluster("--feature-gates=WatchList=false").install("mode=global", "postgresSecret=database", "replicas=2")
 		global = kube.start("", store)
 		for _, name := range []string{"east", "west"} {
 			zone := bed.JoinedZone(global, name, "--reconnect-backoff=100ms", "--max-backoff=500ms")
 			ports[name] = bed.Port()
+			zones[name] = zone
 			zone.Apply(fmt.Sprintf(`{type: Dataplane, name: web, networking: {address: 127.0.0.1, outbound: [{port: %d, tags: {kuma.io/service: backend}}],
   inbound: [{port: %d, servicePort: %d, tags: {kuma.io/service: backend, kuma.io/protocol: http}}]}}`, ports[name], bed.Port(), testbed.StartBackend(name).Port))
 			bed.Envoy(zone, "web", "delta")
@@ -59,6 +62,34 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		kube.kubectl("delete", "secret/key", "-n", system).OK()
 		Eventually(global.Names(api.SecretType)).ShouldNot(ContainElement("key"))
 		Expect(global.Log()).NotTo(ContainSubstring("s3cret"))
+	})
+
+	It("has listed the newest state, not that of the API server's cache", func() {
+		Expect(kube.requests()).To(And(ContainElement(MatchRegexp(`^list .*/meshtimeouts`)), Not(ContainElement(MatchRegexp(`^list .*resourceVersion=0`)))))
+	})
+
+	It("mends conditions that another has written, even ones that it cannot read", func() {
+		for _, status := range []string{`{"conditions": [{"type": "Live", "status": "False"}]}`, `{"revision": -1, "conditions": []}`} {
+			kube.kubectl("patch", "meshtimeout/slow", "-n", system, "--subresource=status", "--type=merge", "-p", `{"status": `+status+`}`).OK()
+			kube.awaitLive(system, "meshtimeout/slow")
+		}
+	})
+
+	It("asks once for its namespace before it follows many deletions", func() {
+		var many []string
+		for i := range 5 {
+			many = append(many, custom("MeshRetry", fmt.Sprint(system, "/many-", i), `{to: [{targetRef: {kind: Mesh}, default: {tcp: {maxConnectAttempt: 2}}}]}`, "labels: {kuma.io/mesh: shop}"))
+		}
+		kube.apply(many...).OK()
+		Eventually(global.Names(api.MeshRetryType)).Should(ContainElements("many-0", "many-4"))
+		global.Kill()
+		kube.kubectl("delete", "meshretries", "--all", "-n", system, "--as=system:kube-controller-manager", "--as-group=system:masters").OK()
+		before := len(kube.requests())
+		global.Restart()
+		Eventually(global.Names(api.MeshRetryType)).ShouldNot(ContainElement(HavePrefix("many")))
+		var asked []string
+		Expect(kube.requests()[before:]).To(ContainElement("get /api/v1/namespaces/"+system, &asked))
+		Expect(asked).To(HaveLen(2), "one is at each start")
 	})
 
 	It("takes over the default mesh, and does not delete it under its proxies", func() {
@@ -130,6 +161,13 @@ var _ = Describe("a global on Kubernetes and PostgreSQL", Ordered, func() {
 		Expect(stampOf(ports["west"])()).To(Equal("new"))
 		global.Kdsctl("rollout", "promote").OK()
 		Eventually(stampOf(ports["west"])).Should(BeEmpty())
+	})
+
+	It("shows a zone's pin of a policy that was live, though nothing is written here", func() {
+		zones["east"].Kdsctl("pin", "previous", "meshtimeout", "idle").OK()
+		Eventually(kube.condition(system, "meshtimeout/idle", "Live")).Should(HavePrefix("False Pinned"))
+		zones["east"].Kdsctl("pin", "release", "meshtimeout", "idle").OK()
+		kube.awaitLive(system, "meshtimeout/idle")
 	})
 
 	It("goes on through another replica when the leader is lost", func() {

@@ -83,12 +83,19 @@ type pod struct {
 // runPod does the kubelet's work for the proxy's container of a Pod that has been created. The Pod is not ready yet.
 func (c *cluster) runPod(namespace, name string) *pod {
 	GinkgoHelper()
+	p := c.startPod(namespace, name)
+	probe := p.proxyContainer().StartupProbe.HTTPGet
+	Eventually(testbed.Fetch).WithArguments(fmt.Sprintf("http://%s:%s%s", p.ip, probe.Port, probe.Path)).Should(BeEmpty())
+	return p
+}
+
+// startPod is runPod that does not wait for the proxy.
+func (c *cluster) startPod(namespace, name string) *pod {
+	GinkgoHelper()
 	c.podsSoFar++
 	p := &pod{cluster: c, namespace: namespace, name: name, ip: fmt.Sprint("127.0.1.", c.podsSoFar)}
 	p.setStatus(fmt.Sprintf(`"phase": "Running", "podIP": %q, "podIPs": [{"ip": %[1]q}]`, p.ip))
 	p.Process = p.startProxy(p.token("--audience=kds"))
-	probe := p.proxyContainer().StartupProbe.HTTPGet
-	Eventually(testbed.Fetch).WithArguments(fmt.Sprintf("http://%s:%s%s", p.ip, probe.Port, probe.Path)).Should(BeEmpty())
 	return p
 }
 
@@ -192,5 +199,9 @@ func stamping(target, value string) string {
   default: {filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: x-stamp, value: %s}]}}]}}]}]}`, target, value)
 }
 
-// rejectedPatch is valid, but Envoy refuses it.
-const rejectedPatch = `{default: {appendModifications: [{cluster: {operation: Add, value: "{name: broken, type: EDS, connect_timeout: 1s}"}}]}}`
+// rejectedPatch is valid, but Envoy refuses it. BrokenForSome is the same for the Pods of one app.
+const (
+	brokenCluster = `default: {appendModifications: [{cluster: {operation: Add, value: "{name: broken, type: EDS, connect_timeout: 1s}"}}]}`
+	rejectedPatch = `{` + brokenCluster + `}`
+	brokenForSome = `{targetRef: {kind: Dataplane, labels: {app: late}}, ` + brokenCluster + `}`
+)

@@ -4,6 +4,7 @@ package kubernetes_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -149,6 +150,32 @@ var _ = Describe("a Kubernetes zone and a Universal zone under one global", Orde
 		Expect(answerOf(toAPI)()).To(Equal("api-1"))
 		kube.kubectl("delete", "meshproxypatch/broken", "-n", "shop").OK()
 		Eventually(east.Proxy("web.shop")).Should(HaveField("State", rest.Synced))
+	})
+
+	It("writes a rejection that comes only with a later Pod", func() {
+		kube.apply(custom("MeshProxyPatch", "shop/later", brokenForSome, "labels: {kuma.io/mesh: mesh}")).OK()
+		kube.awaitLive("shop", "meshproxypatch/later")
+		kube.apply(podOf("shop", "late", "late")).OK()
+		late := kube.startPod("shop", "late")
+		Eventually(kube.condition("shop", "meshproxypatch/later", "Live")).Should(HavePrefix("False Rejected"))
+		late.Stop()
+		kube.kubectl("delete", "pod/late", "-n", "shop", "--force").OK()
+		kube.awaitLive("shop", "meshproxypatch/later")
+	})
+
+	It("gives up on a copy that is too large for etcd", func(ctx SpecContext) {
+		// Go's JSON spells each "<" in six bytes, so kdsctl could not send this.
+		large := `{"type": "MeshAccessLog", "mesh": "mesh", "name": "large", "spec": {"targetRef": {"kind": "Dataplane", "labels": {"app": "none"}}, "to": [{"targetRef": {"kind": "Mesh"},
+  "default": {"backends": [{"type": "File", "file": {"path": "/dev/stdout", "format": {"type": "Plain", "plain": "` + strings.Repeat("<", 300_000) + `"}}}]}}]}}`
+		put, err := http.NewRequestWithContext(ctx, http.MethodPut, global.URL+"/meshes/mesh/meshaccesslogs/large", strings.NewReader(large))
+		Expect(err).NotTo(HaveOccurred())
+		put.Header.Set("Content-Type", "application/json")
+		answer, err := http.DefaultClient.Do(put)
+		Expect(err).NotTo(HaveOccurred())
+		defer answer.Body.Close()
+		Expect(answer).To(HaveHTTPStatus(http.StatusCreated))
+		Eventually(east.Log).Should(MatchRegexp("does not take the copy.*MeshAccessLog"))
+		global.Kdsctl("delete", "meshaccesslog", "large", "-m", "mesh").OK()
 	})
 
 	DescribeTable("refuses at kubectl apply", func(document func() string, reason string) {

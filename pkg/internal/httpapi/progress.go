@@ -14,6 +14,7 @@ import (
 type Tracker interface {
 	Progress(ctx context.Context, query rest.ProgressQuery) (rest.Progress, error)
 	Matrix(ctx context.Context, query watermark.MatrixQuery) (rest.Matrix, error)
+	Obstacles() string
 }
 
 type progressInput struct {

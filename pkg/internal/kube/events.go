@@ -5,22 +5,34 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// reminderDelay is well within the hour after which an API server drops an Event.
+const reminderDelay = 30 * time.Minute
+
+// notice is what an Event has said of which object, and when.
+type notice struct {
+	text string
+	at   time.Time
+}
+
 // tell reports on a Secret, a Service or a Pod, which have no conditions of ours, once for each thing that there is to say.
+// A refusal is looked at again and again, and so stays to be seen.
 func (in *intake) tell(ctx context.Context, c *change) {
 	said := strings.Join(slices.Concat(c.faults, c.warnings), "; ")
 	if c.source == nil || said == "" {
 		delete(in.told, c.slot)
 		return
 	}
-	if in.told[c.slot] == string(c.source.GetUID())+said {
+	latest := notice{string(c.source.GetUID()) + said, time.Now()}
+	if last := in.told[c.slot]; last.text == latest.text && latest.at.Sub(last.at) < reminderDelay {
 		return
 	}
-	in.told[c.slot] = string(c.source.GetUID()) + said
+	in.told[c.slot] = latest
 	kind, _ := in.client.GroupVersionKindFor(c.source) // the scheme has all three
 	reason, now := "Ignored", metav1.Now()
 	if len(c.faults) > 0 {

@@ -38,7 +38,7 @@ type intake struct {
 	// refusals has, for each slot that is refused, whether it is authored.
 	refusals map[slot]bool
 	// told has what the last Event of each slot said.
-	told map[slot]string
+	told map[slot]notice
 	// The authored change under way began at began, and is written at writeAt.
 	began, writeAt time.Time
 }
@@ -47,7 +47,7 @@ func newIntake(v *view) *intake {
 	return &intake{
 		view: v, authored: newBacklog[slot](), derived: newBacklog[slot](), neighbours: newBacklog[neighbourhood](), verdicts: newVerdicts(),
 		held: map[slot]api.Key{}, dueAuthored: map[slot]bool{}, dueDerived: map[slot]bool{}, dueNeighbours: map[neighbourhood]bool{},
-		refusals: map[slot]bool{}, told: map[slot]string{}, events: make(chan *corev1.Event, queuedEvents),
+		refusals: map[slot]bool{}, told: map[slot]notice{}, events: make(chan *corev1.Event, queuedEvents),
 	}
 }
 

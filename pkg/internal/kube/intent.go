@@ -72,7 +72,7 @@ func (c *Cluster) podIntent(ctx context.Context, from client.Reader, s slot, nam
 	if found, err := lookUp(ctx, from, place, pod); !found || proxyTypeOf(pod) != s.typ || !isRunning(pod) {
 		return intent{}, err
 	}
-	if hasJoined := held != nil && held.Labels[api.PodLabel] == string(pod.UID); !hasJoined {
+	if !isOfPod(held, string(pod.UID)) {
 		if err := c.mayJoin(pod, namespace); err != nil {
 			refused := intent{source: pod}
 			refused.faultf("%v", err)

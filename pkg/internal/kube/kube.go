@@ -99,9 +99,9 @@ func (c *Cluster) Lead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	in, copies, bundle := newIntake(v), newMirror(v), newBundleKeeper(v)
+	in, shown, bundle := newIntake(v), newMirror(v), newBundleKeeper(v)
 	status := newReporter(v, in.verdicts)
-	if err := errors.Join(in.subscribe(ctx), copies.subscribe(ctx), status.subscribe(ctx), bundle.subscribe(ctx)); err != nil {
+	if err := errors.Join(in.subscribe(ctx), v.noteEdits(ctx, shown.edited, status.edited), bundle.subscribe(ctx)); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -109,7 +109,7 @@ func (c *Cluster) Lead(ctx context.Context) error {
 	if v.cache.WaitForCacheSync(ctx) {
 		c.Logger.Info("listed the cluster")
 		c.unlisted.Set(0)
-		for _, run := range []func(context.Context){in.run, in.sendEvents, copies.run, status.run, bundle.run} {
+		for _, run := range []func(context.Context){in.run, in.sendEvents, shown.run, status.run, bundle.run} {
 			group.Go(func() error { run(ctx); return nil })
 		}
 	}

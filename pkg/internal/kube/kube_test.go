@@ -104,6 +104,14 @@ var _ = Describe("the Dataplane of a Pod", func() {
 		Expect(zoneEast().readPod(pod, &corev1.Namespace{}, []*corev1.Service{foreign}).warnings).To(ConsistOf(ContainSubstring("Service a, which is in mesh bank")))
 	})
 
+	It("is not selected by an ExternalName", func() {
+		alias := serviceTo("a", intstr.FromInt32(80))
+		Expect(selects(alias, pod)).To(BeTrue())
+		alias.Spec.Type = corev1.ServiceTypeExternalName
+		Expect(selects(alias, pod)).To(BeFalse())
+		Expect(zoneEast().readService(alias, &corev1.Namespace{}).resource).To(BeNil())
+	})
+
 	It("keeps the proxy's port when another Service comes, and serves one that names the port or its number", func() {
 		byNumber, byName, other := serviceTo("a", intstr.FromInt32(80)), serviceTo("b", intstr.FromString("http")), serviceTo("c", intstr.FromInt32(10080))
 		_, alone := read(other)

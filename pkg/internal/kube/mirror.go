@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -18,62 +18,23 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/internal/loop"
-	"github.com/kds-mesh/kds/store"
 )
-
-// versionAnnotation has the revision that a synced copy shows.
-const versionAnnotation = "kds/revision"
-
-// spot is where an object is in the cluster.
-type spot struct {
-	typ api.Type
-	client.ObjectKey
-}
 
 // mirror shows a zone's synced copies, and what it has derived, as custom resources. Nothing reads them back. One goroutine runs it.
 type mirror struct {
 	*view
+	copies *copies
 	edited *backlog[spot]
-
-	state store.Snapshot
-	// shown has the keys that belong at each spot. There are several only if meshes share a name.
-	shown map[spot]map[api.Key]bool
-	due   map[spot]bool
+	due    map[spot]bool
 }
 
 func newMirror(v *view) *mirror {
-	return &mirror{view: v, edited: newBacklog[spot](), shown: map[spot]map[api.Key]bool{}, due: map[spot]bool{}}
-}
-
-// isShown is false on the global, whose cluster would get every proxy of every zone.
-func (c *Cluster) isShown(r *api.Resource) bool {
-	return r != nil && c.isZone() && (r.Source.Peer != "" || isDerived(r)) && !r.HoldsSecret()
-}
-
-func (c *Cluster) placeOfCopy(r *api.Resource) client.ObjectKey {
-	switch d := c.types.Get(r.Type); {
-	case isDerived(r), !d.Namespaced:
-		return slotOf(r.Key).place(d)
-	default:
-		return client.ObjectKey{Namespace: c.Kubernetes.SystemNamespace, Name: r.Name}
-	}
-}
-
-func versionOf(r *api.Resource) string { return fmt.Sprint(r.Version) }
-
-func (m *mirror) subscribe(ctx context.Context) error {
-	var failures []error
-	for _, d := range m.kinds.custom {
-		failures = append(failures, watch(ctx, m.view, newObject(d.Type), func(old, current *object) {
-			m.edited.add(spot{d.Type, client.ObjectKeyFromObject(cmp.Or(current, old))})
-		}))
-	}
-	return errors.Join(failures...)
+	return &mirror{view: v, copies: newCopies(v.Cluster), edited: newBacklog[spot](), due: map[spot]bool{}}
 }
 
 func (m *mirror) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		m.follow()
+		m.copies.follow(m.due)
 		m.edited.moveTo(m.due)
 		if err := m.showAll(ctx); err != nil {
 			m.fail(ctx, "show a resource in the cluster", err)
@@ -84,29 +45,8 @@ func (m *mirror) run(ctx context.Context) {
 		loop.Rest(ctx, 200*time.Millisecond)
 		select {
 		case <-ctx.Done():
-		case <-m.state.Next():
+		case <-m.copies.state.Next():
 		case <-m.edited.ready:
-		}
-	}
-}
-
-func (m *mirror) follow() {
-	before := m.state
-	m.state = m.Store.Snapshot()
-	for old, current := range store.Diff(before, m.state, m.kinds.customTypes()...) {
-		if m.isShown(old) {
-			at := spot{old.Type, m.placeOfCopy(old)}
-			if delete(m.shown[at], old.Key); len(m.shown[at]) == 0 {
-				delete(m.shown, at)
-			}
-			m.due[at] = true
-		}
-		if m.isShown(current) {
-			at := spot{current.Type, m.placeOfCopy(current)}
-			if m.shown[at] == nil {
-				m.shown[at] = map[api.Key]bool{}
-			}
-			m.shown[at][current.Key], m.due[at] = true, true
 		}
 	}
 }
@@ -117,7 +57,7 @@ func (m *mirror) showAll(ctx context.Context) error {
 		switch err := m.show(ctx, at); {
 		// The cache was behind, and its event is to come. Or the namespace is being deleted.
 		case err == nil, apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
+		case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), isTooLarge(err):
 			m.Logger.Warn("the cluster does not take the copy of a resource, so only kdsctl shows it", "type", at.typ, "name", at.Name, "error", err)
 		case calls.goesOn(err):
 			continue
@@ -129,14 +69,14 @@ func (m *mirror) showAll(ctx context.Context) error {
 	return calls.failure
 }
 
+// isTooLarge also knows the limit of etcd, which is below the API server's and comes as an internal error.
+func isTooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(err.Error(), "etcdserver: request is too large") || strings.Contains(err.Error(), "message larger than max")
+}
+
 func (m *mirror) show(ctx context.Context, at spot) error {
-	var stored *api.Resource
-	for key := range m.shown[at] {
-		if stored == nil || key.Compare(stored.Key) < 0 {
-			stored = m.state.Get(key)
-		}
-	}
-	present := newObject(at.typ)
+	stored, present := m.copies.at(at), newObject(at.typ)
 	found, err := lookUp(ctx, m.cache, at.ObjectKey, present)
 	if err != nil || found && !present.isCopy() || !found && stored == nil {
 		return err

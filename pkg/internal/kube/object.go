@@ -38,6 +38,15 @@ type objectStatus struct {
 	Conditions []metav1.Condition `json:"conditions"`
 }
 
+// UnmarshalJSON takes a status that it cannot read for none. The definition admits more than these types do, and one such object would fail the list of its kind.
+func (s *objectStatus) UnmarshalJSON(text []byte) error {
+	type plain objectStatus
+	if json.Unmarshal(text, (*plain)(s)) != nil {
+		*s = objectStatus{}
+	}
+	return nil
+}
+
 type objectList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata"`
@@ -81,21 +90,31 @@ type slot struct {
 
 func slotOf(key api.Key) slot { return slot{key.Type, key.Name} }
 
-// slotFor gives a namespaced object the name <name>.<namespace>.
 func slotFor(typ api.Type, o client.Object) slot {
-	if o.GetNamespace() == "" {
-		return slot{typ, o.GetName()}
-	}
-	return slot{typ, o.GetName() + "." + o.GetNamespace()}
+	return spot{typ, client.ObjectKeyFromObject(o)}.slot()
 }
 
-// place is the reverse of slotFor. A namespace has no dot.
+// slot gives a namespaced object the name <name>.<namespace>.
+func (s spot) slot() slot {
+	if s.Namespace == "" {
+		return slot{s.typ, s.Name}
+	}
+	return slot{s.typ, s.Name + "." + s.Namespace}
+}
+
+// place is the reverse of spot.slot. A namespace has no dot.
 func (s slot) place(d *api.Descriptor) client.ObjectKey {
 	dot := strings.LastIndexByte(s.name, '.')
 	if !d.Namespaced || dot < 0 {
 		return client.ObjectKey{Name: s.name}
 	}
 	return client.ObjectKey{Name: s.name[:dot], Namespace: s.name[dot+1:]}
+}
+
+// spot is where a custom resource is in the cluster.
+type spot struct {
+	typ api.Type
+	client.ObjectKey
 }
 
 // kinds are all that the process reads or writes. The mapper is fixed, so that none of it needs discovery.

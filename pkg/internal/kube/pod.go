@@ -35,6 +35,11 @@ func proxyTypeOf(pod *corev1.Pod) api.Type {
 	return ""
 }
 
+// isOfPod tells the proxy of a Pod from that of another by the same name, and from one that a user has written.
+func isOfPod(proxy *api.Resource, uid string) bool {
+	return isDerived(proxy) && proxy.Labels[api.PodLabel] == uid
+}
+
 func isRunning(pod *corev1.Pod) bool {
 	return pod.Status.PodIP != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }

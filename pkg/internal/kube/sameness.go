@@ -54,16 +54,25 @@ func (in *intake) checkCluster(ctx context.Context, from client.Reader) error {
 	return in.setRecord(ctx, clusterRecord, string(namespace.UID))
 }
 
-// doubtAbsence says why an object that is gone may not have been meant to go, or returns "".
-func (in *intake) doubtAbsence(ctx context.Context) (string, error) {
-	switch namespace, err := in.systemNamespace(ctx); {
-	case err != nil:
-		return "", err
-	case namespace == nil || namespace.DeletionTimestamp != nil:
-		return "the namespace " + in.Kubernetes.SystemNamespace + " is being deleted", nil
-	case in.isAnother(namespace):
-		return ofAnotherCluster, in.checkCluster(ctx, in.client) // some watches may not have noticed yet
-	default:
-		return "", nil
+// doubt gives a fault to deletions that may not have been meant. It asks after all of them were seen, so once is enough.
+func (in *intake) doubt(ctx context.Context, deletions []*change) error {
+	if len(deletions) == 0 {
+		return nil
 	}
+	var fault string
+	namespace, err := in.systemNamespace(ctx)
+	switch {
+	case err != nil:
+		return err
+	case namespace == nil || namespace.DeletionTimestamp != nil:
+		fault = "the namespace " + in.Kubernetes.SystemNamespace + " is being deleted"
+	case in.isAnother(namespace):
+		fault, err = ofAnotherCluster, in.checkCluster(ctx, in.client) // some watches may not have noticed yet
+	default:
+		return nil
+	}
+	for _, c := range deletions {
+		c.faults = []string{fault}
+	}
+	return err
 }

@@ -50,8 +50,13 @@ func plainLabels(o client.Object) map[string]string {
 
 func isIgnored(service *corev1.Service) bool { return service.Annotations[ignoreAnnotation] == "true" }
 
+// hasSelector is false of the type ExternalName, whose selector Kubernetes ignores.
+func hasSelector(service *corev1.Service) bool {
+	return len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
+}
+
 func selects(service *corev1.Service, pod *corev1.Pod) bool {
-	return service != nil && pod != nil && len(service.Spec.Selector) > 0 && labelset.HasAll(pod.Labels, service.Spec.Selector)
+	return hasSelector(service) && labelset.HasAll(pod.Labels, service.Spec.Selector)
 }
 
 func isTCP(protocol corev1.Protocol) bool { return protocol == "" || protocol == corev1.ProtocolTCP }
@@ -84,8 +89,8 @@ func (c *Cluster) readService(service *corev1.Service, namespace *corev1.Namespa
 		}
 		spec.Ports = append(spec.Ports, api.ServicePort{Name: port.Name, Port: uint32(port.Port), TargetPort: target, AppProtocol: protocolOf(service, port)})
 	}
-	if len(service.Spec.Selector) == 0 {
-		read.warnf("it has no selector, so it becomes no MeshService; for a host outside the mesh, write a MeshExternalService")
+	if !hasSelector(service) {
+		read.warnf("it has no selector or is an ExternalName, so it becomes no MeshService; for a host outside the mesh, write a MeshExternalService")
 	} else if len(spec.Ports) > 0 {
 		read.resource = c.derive(api.MeshServiceType, service, meshOf(service, namespace))
 		read.resource.Spec = spec

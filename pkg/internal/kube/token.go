@@ -82,10 +82,6 @@ func (c *Cluster) review(ctx context.Context, token string) (uid string, err err
 	}
 }
 
-func isOfPod(proxy *api.Resource, uid string) bool {
-	return isDerived(proxy) && proxy.Labels[api.PodLabel] == uid
-}
-
 func (c *Cluster) awaitPod(ctx context.Context, proxy api.Key, uid string) error {
 	patience := time.After(podPatience)
 	for {
@@ -114,7 +110,7 @@ type podSession struct {
 
 // Err is asked before each send, so the stream gets nothing of another Pod that has taken the name.
 func (s *podSession) Err() error {
-	if proxy := s.store.Snapshot().Get(s.proxy); proxy != nil && proxy.Labels[api.PodLabel] != s.uid {
+	if proxy := s.store.Snapshot().Get(s.proxy); proxy != nil && !isOfPod(proxy, s.uid) {
 		s.end(errPodGone)
 	}
 	return s.Context.Err()

@@ -1,14 +1,12 @@
 package kube
 
 import (
-	"maps"
 	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/internal/loop"
 )
 
 // verdict is what the intake has made of one generation of a custom resource.
@@ -36,15 +34,14 @@ func newVerdict(o *object, c *change) verdict {
 
 // verdicts go from the intake to the reporter. They are safe for concurrent use.
 type verdicts struct {
-	// changed has a value after a set.
-	changed chan struct{}
+	changed *backlog[slot]
 
 	mu     sync.Mutex
 	bySlot map[slot]verdict
 }
 
 func newVerdicts() *verdicts {
-	return &verdicts{changed: make(chan struct{}, 1), bySlot: map[slot]verdict{}}
+	return &verdicts{changed: newBacklog[slot](), bySlot: map[slot]verdict{}}
 }
 
 // set forgets a slot for the zero verdict.
@@ -57,17 +54,11 @@ func (v *verdicts) set(s slot, latest verdict) {
 	if v.bySlot[s] = latest; latest == (verdict{}) {
 		delete(v.bySlot, s)
 	}
-	loop.Wake(v.changed)
+	v.changed.add(s)
 }
 
 func (v *verdicts) get(s slot) verdict {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.bySlot[s]
-}
-
-func (v *verdicts) all() map[slot]verdict {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return maps.Clone(v.bySlot)
 }

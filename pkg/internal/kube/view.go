@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,8 +12,10 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,7 +44,7 @@ func (c *Cluster) newView() (v *view, err error) {
 	v = &view{Cluster: c}
 	v.cache, err = cache.New(c.config, cache.Options{
 		Scheme: c.kinds.scheme, Mapper: c.kinds.mapper, SyncPeriod: new(time.Duration(0)), ReaderFailOnMissingInformer: true,
-		DefaultTransform: cache.TransformStripManagedFields(), DefaultUnsafeDisableDeepCopy: new(true),
+		DefaultTransform: cache.TransformStripManagedFields(), DefaultUnsafeDisableDeepCopy: new(true), NewInformer: newInformer,
 		DefaultWatchErrorHandler: func(ctx context.Context, _ *toolscache.Reflector, err error) {
 			// A watch that has expired or was closed is listed again at once.
 			if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) && !errors.Is(err, io.EOF) {
@@ -59,6 +62,34 @@ func (c *Cluster) newView() (v *view, err error) {
 		},
 	})
 	return v, err
+}
+
+// newInformer begins with the newest state. Client-go would take the first list from an API server's cache, which may
+// be any age, and the intake would then write older versions over those in the store.
+func newInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	plain := toolscache.ToListerWatcherWithContext(source)
+	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+		WatchFuncWithContext: plain.WatchWithContext,
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if options.ResourceVersion == "0" {
+				options.ResourceVersion = ""
+			}
+			return plain.ListWithContext(ctx, options)
+		},
+	}, kind, resync, indexers)
+}
+
+// noteEdits adds each custom resource that changes to some backlogs.
+func (v *view) noteEdits(ctx context.Context, backlogs ...*backlog[spot]) error {
+	var failures []error
+	for _, d := range v.kinds.custom {
+		failures = append(failures, watch(ctx, v, newObject(d.Type), func(old, current *object) {
+			for _, edited := range backlogs {
+				edited.add(spot{d.Type, client.ObjectKeyFromObject(cmp.Or(current, old))})
+			}
+		}))
+	}
+	return errors.Join(failures...)
 }
 
 // watch calls handle with the old and the new version of each object of a kind that changes. One that does not exist is nil.

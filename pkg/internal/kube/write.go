@@ -44,14 +44,13 @@ func writeOptions(request rollout.Request) writes.Options {
 
 // write stores the intents of some slots, in one transaction for each plan that they name, and empties the set.
 func (in *intake) write(ctx context.Context, slots map[slot]bool) error {
-	var all []*change
+	all, err := in.planAll(ctx, slots)
+	if err != nil {
+		return err
+	}
 	byPlan := map[string][]*change{}
-	for _, s := range slices.SortedFunc(maps.Keys(slots), func(a, b slot) int { return cmp.Or(cmp.Compare(a.typ, b.typ), cmp.Compare(a.name, b.name)) }) {
-		c, err := in.plan(ctx, s)
-		if err != nil {
-			return err
-		}
-		if all = append(all, c); len(c.faults) == 0 && (c.resource != nil || c.outgoing != (api.Key{})) {
+	for _, c := range all {
+		if len(c.faults) == 0 && (c.resource != nil || c.outgoing != (api.Key{})) {
 			plan := in.rolloutOf(c)
 			byPlan[plan] = append(byPlan[plan], c)
 		}
@@ -73,25 +72,27 @@ func (in *intake) write(ctx context.Context, slots map[slot]bool) error {
 	return nil
 }
 
-func (in *intake) plan(ctx context.Context, s slot) (c *change, err error) {
-	held := in.state.Get(in.held[s])
-	c = &change{slot: s}
-	c.intent, err = in.intentOf(ctx, in.cache, s, held)
-	// Each kind has its own watch, and one of them may be behind. What is deleted is asked for once more.
-	if err == nil && c.source == nil && held != nil && !isDerived(held) {
-		c.intent, err = in.intentOf(ctx, in.client, s, held)
-	}
-	// A fault leaves the last accepted version in force.
-	if held != nil && len(c.faults) == 0 && (c.resource == nil || c.resource.Key != held.Key) {
-		c.outgoing = held.Key
-	}
-	if err == nil && c.source == nil && held != nil && !isDerived(held) {
-		var doubt string
-		if doubt, err = in.doubtAbsence(ctx); doubt != "" {
-			c.faults = []string{doubt}
+func (in *intake) planAll(ctx context.Context, slots map[slot]bool) (all []*change, err error) {
+	var deletions []*change
+	for _, s := range slices.SortedFunc(maps.Keys(slots), func(a, b slot) int { return cmp.Or(cmp.Compare(a.typ, b.typ), cmp.Compare(a.name, b.name)) }) {
+		c, held := &change{slot: s}, in.state.Get(in.held[s])
+		isDeletion := func() bool { return c.source == nil && held != nil && !isDerived(held) }
+		// Each kind has its own watch, and one of them may be behind. What is deleted is asked for once more.
+		if c.intent, err = in.intentOf(ctx, in.cache, s, held); err == nil && isDeletion() {
+			c.intent, err = in.intentOf(ctx, in.client, s, held)
+		}
+		if err != nil {
+			return nil, err
+		}
+		// A fault leaves the last accepted version in force.
+		if held != nil && len(c.faults) == 0 && (c.resource == nil || c.resource.Key != held.Key) {
+			c.outgoing = held.Key
+		}
+		if all = append(all, c); isDeletion() {
+			deletions = append(deletions, c)
 		}
 	}
-	return c, err
+	return all, in.doubt(ctx, deletions)
 }
 
 // rolloutRecord keeps the annotation of an object for the time when that is gone.

@@ -139,7 +139,7 @@ func sumUp(s *subject, query rest.ProgressQuery, verdicts []verdict) (rest.Progr
 	return p, nil
 }
 
-func digest[T rest.Progress | rest.Matrix](answer T) string {
+func digest[T rest.Progress | rest.Matrix | []obstacles](answer T) string {
 	encoded, _ := json.Marshal(answer) //nolint:errchkjson // texts, numbers and times always encode
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:8])
