@@ -28,7 +28,7 @@ type Store interface {
 	// Snapshot returns the newest durable state.
 	Snapshot() Snapshot
 	// Update runs change as one transaction and returns the revision that holds
-	// its result, once that is durable. If change or the disk fails, nothing is
+	// its result, once that is durable. If it fails, except with ErrInDoubt, nothing is
 	// written. Transactions run one at a time, so change must not block.
 	Update(ctx context.Context, change func(Tx) error) (api.Revision, error)
 	// InLineage reports whether this store once was in the state that the cursor
