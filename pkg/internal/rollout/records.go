@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
@@ -12,10 +14,11 @@ import (
 	"github.com/kds-mesh/kds/store"
 )
 
-// The bounds on rollouts that are under way, and on those that are kept when they are over.
+// The bounds on rollouts that are under way, on those that are kept when they are over, and on those whose content stays aborted.
 const (
-	MaxActive = 100
-	MaxEnded  = 200
+	MaxActive  = 100
+	MaxEnded   = 200
+	MaxAborted = 200
 )
 
 const (
@@ -70,6 +73,21 @@ type aborted struct {
 }
 
 func abortedName(key api.Key) string { return abortedPrefix + history.Path(key) }
+
+// makeRoomForAbort forgets the content of the oldest aborted rollouts. Others do not count, so that a busy global forgets no sooner.
+func makeRoomForAbort(tx store.Tx) {
+	byRollout := map[api.Revision][]string{}
+	for name, record := range tx.Records(abortedPrefix, "") {
+		if was := decode[aborted](record); was != nil {
+			byRollout[was.Rollout] = append(byRollout[was.Rollout], name)
+		}
+	}
+	for _, oldest := range slices.Sorted(maps.Keys(byRollout))[:max(len(byRollout)-MaxAborted+1, 0)] {
+		for _, name := range byRollout[oldest] {
+			tx.SetRecord(name, nil)
+		}
+	}
+}
 
 // digestOf is empty for a deletion.
 func digestOf(r *api.Resource) string {

@@ -3,8 +3,10 @@ package rollout_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -154,6 +156,17 @@ var _ = Describe("a staged rollout", func() {
 		Expect(w.try(under(""), change...)).Error().To(MatchError(ContainSubstring("was aborted in rollout")))
 		Expect(w.try(writes.Options{Rollout: rollout.Request{Retry: true}}, change...)).Error().NotTo(HaveOccurred())
 		Expect(w.held()).To(Equal("new1 x2 | new1 x3 | new1 x3"))
+	})
+
+	It("remembers the content of only the last aborts", func() {
+		w := newWorld(twoWaves)
+		numbered := func(i int) string { return timeout("n"+strconv.Itoa(i), 1) }
+		for i := range rollout.MaxAborted + 1 {
+			w.steer(w.apply("careful", numbered(i)), rest.Abort)
+		}
+		Expect(maps.Collect(w.store.Snapshot().Records("rollout/aborted/", ""))).To(HaveLen(rollout.MaxAborted))
+		Expect(w.try(under("careful"), numbered(0))).Error().NotTo(HaveOccurred())
+		Expect(w.try(under("careful"), numbered(1))).Error().To(MatchError(ContainSubstring("was aborted in rollout")))
 	})
 
 	It("starts over with all of its change at a second edit, and aborts to what was stable before the first", func() {

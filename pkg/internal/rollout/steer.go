@@ -120,6 +120,7 @@ func abort(tx store.Tx, r *rollout, by, reason string) error {
 	if err != nil {
 		return err
 	}
+	makeRoomForAbort(tx)
 	recorder := history.NewRecorder(tx)
 	for _, key := range r.Keys {
 		if !identity.ComesWithMesh(key) {
