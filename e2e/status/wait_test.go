@@ -161,6 +161,23 @@ revision \d+ is live: 2 of 2 zones, 2 of 2 affected proxies`))
 		Expect(status()()).To(exit(0))
 	})
 
+	It("holds up a policy that repeats a value which is held back, although the rest of it is in effect", func() {
+		timeout := func(name, settings string) string {
+			return fmt.Sprintf("{type: MeshTimeout, name: %s, spec: {targetRef: {kind: MeshSubset, tags: {kuma.io/service: web}}, to: [{targetRef: {kind: Mesh}, default: {%s}}]}}", name, settings)
+		}
+		const held = "http: {requestTimeout: 7s}"
+		isRejected := HaveField("State", rest.Rejected)
+		Expect(wait(global, global.Apply(brokenPatch, timeout("held", held)))).To(isRejected)
+		Expect(wait(global, global.Apply(timeout("repeat", held+", connectionTimeout: 3s")))).To(isRejected)
+		Expect(wait(global, global.Apply(timeout("apart", "connectionTimeout: 4s")))).To(beLive())
+		Expect(global.Kdsctl("delete", "meshtimeout", "held", "--wait")).To(exit(1))
+		Expect(status("meshtimeout", "repeat")()).To(exit(1, "rejected"))
+		for _, resource := range [][]string{{"meshtimeout", "repeat"}, {"meshtimeout", "apart"}, {"meshproxypatch", "broken"}} {
+			Expect(global.Kdsctl("delete", resource[0], resource[1])).To(exit(0))
+		}
+		Eventually(status()).Should(exit(0))
+	})
+
 	It("blames the one resource of a change that Envoy's text names", func() {
 		_, taken := testbed.Listen()
 		progress := wait(east.ControlPlane, east.Apply(listenerOn("good", bed.Port()), listenerOn("bad", taken)))

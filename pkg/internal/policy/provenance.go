@@ -37,6 +37,25 @@ type Provenance struct {
 	Settings []Setting
 }
 
+// Agree reports whether a policy of each of two sets gives some field the same value, whichever wins.
+func (p Provenance) Agree(these, those func(*api.Resource) bool) bool {
+	type wish struct {
+		typ                 api.Type
+		scope, field, value string
+	}
+	ofThese, ofThose := map[wish]bool{}, map[wish]bool{}
+	for _, setting := range p.Settings {
+		for _, claim := range append([]Claim{setting.Claim}, setting.Overridden...) {
+			w := wish{claim.Policy.Type, setting.Scope, setting.Field, claim.Value}
+			ofThese[w], ofThose[w] = ofThese[w] || these(claim.Policy), ofThose[w] || those(claim.Policy)
+			if ofThese[w] && ofThose[w] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // trail notes the merges of one build.
 type trail struct {
 	seen     map[string]bool

@@ -12,6 +12,7 @@ import (
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
+	"github.com/kds-mesh/kds/pkg/internal/progress"
 )
 
 // maxDebts bounds those of one proxy. Further ones merge into the last.
@@ -31,6 +32,8 @@ type debt struct {
 	isTraced bool
 	causes   []rest.Cause
 
+	// isRepeat is set if it changed something else, and also asks for a value that is held back.
+	isRepeat bool
 	// refusal is set once the proxy has given its verdict, and does not have the change.
 	refusal *blame
 }
@@ -164,8 +167,8 @@ func (s *stream) settleAroundSetbacks() {
 			i = len(m.setbacks) - 1
 		}
 		isUnpaid := d.touches(undone)
-		if !isUnpaid && !d.changed {
-			i = slices.IndexFunc(bySetback, func(held []*debt) bool { return s.mayRepeat(d, held) })
+		if !isUnpaid {
+			i = slices.IndexFunc(bySetback, func(held []*debt) bool { return s.mayRepeat(d, held) && (!d.changed || s.repeats(d, held)) })
 			isUnpaid = i >= 0
 		}
 		if isUnpaid {
@@ -185,8 +188,8 @@ func (s *stream) settleAroundSetbacks() {
 	}
 }
 
-// mayRepeat reports whether a write that changes nothing may ask for what is held
-// back: it is of one of those resources, or of a policy of the same type, such as a copy.
+// mayRepeat reports whether a write that alters nothing of what is undone may ask for it all
+// the same: it is of one of those resources, or of a policy of the same type, such as a copy.
 func (s *stream) mayRepeat(d *debt, unpaid []*debt) bool {
 	types := s.server.config.Store.Snapshot().Types()
 	for _, held := range unpaid {
@@ -197,6 +200,17 @@ func (s *stream) mayRepeat(d *debt, unpaid []*debt) bool {
 		}
 	}
 	return false
+}
+
+// repeats reports whether a write gives a field the value that another policy, which is held back, gives it.
+// Once true it stays so: the proxy still lacks the value when that other policy is deleted.
+func (s *stream) repeats(d *debt, unpaid []*debt) bool {
+	among := func(causes []rest.Cause) func(*api.Resource) bool {
+		return func(r *api.Resource) bool { return slices.Contains(causes, progress.CauseOf(r, s.server.config.Zone)) }
+	}
+	others := slices.DeleteFunc(causesOf(unpaid), func(c rest.Cause) bool { return slices.Contains(d.causes, c) })
+	d.isRepeat = d.isRepeat || len(others) > 0 && s.server.catalog.index.Provenance(s.key).Agree(among(d.causes), among(others))
+	return d.isRepeat
 }
 
 // inheritDebts narrows what a new stream owes to what the proxy had rejected on an earlier one.
