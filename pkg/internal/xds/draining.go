@@ -1,13 +1,10 @@
 package xds
 
 import (
-	"context"
-
 	healthv3 "github.com/envoyproxy/go-control-plane/envoy/service/health/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/pkg/internal/envoy"
 )
 
@@ -44,24 +41,6 @@ func (d *drainReports) StreamHealthCheck(stream healthv3.HealthDiscoveryService_
 		if draining := envoy.IsDraining(report.GetEndpointHealthResponse()); draining || wasDraining {
 			d.server.config.Presence.Draining(caller.Proxy, draining)
 			wasDraining = draining
-		}
-	}
-}
-
-// AwaitRevision returns once no configuration is built from a state before revision, or ctx has ended.
-func (s *Server) AwaitRevision(ctx context.Context, revision api.Revision) error {
-	for {
-		changed := s.Changed()
-		s.mu.Lock()
-		reached := s.catalog.revision >= revision
-		s.mu.Unlock()
-		if reached {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
 		}
 	}
 }

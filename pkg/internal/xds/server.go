@@ -1,9 +1,3 @@
-// Package xds serves a zone's Envoys over ADS, delta and state-of-the-world.
-//
-// One goroutine follows the store and marks what each change makes stale. Each
-// stream has a goroutine that rebuilds its own configuration when woken and steps
-// a machine, which holds the order that drops no request. No send happens under a
-// lock, so a proxy that stops reading delays nobody else.
 package xds
 
 import (
@@ -19,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/internal/broadcast"
 	"github.com/kds-mesh/kds/internal/tracking"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
 	"github.com/kds-mesh/kds/pkg/internal/progress"
@@ -49,6 +44,13 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
+// Presence follows which listeners each proxy has, as presence.Controller does.
+type Presence interface {
+	Connected(proxy api.Key, streamID string, listeners map[string]bool)
+	Disconnected(proxy api.Key, streamID string)
+	Draining(proxy api.Key, draining bool)
+}
+
 // Server is safe for concurrent use.
 type Server struct {
 	config   Config
@@ -67,8 +69,8 @@ type Server struct {
 	absent  absences
 	ledger  ledger
 	turns   turns
-	// progress is closed when that may have changed. It is nil while nobody waits.
-	progress chan struct{}
+	// changed tells of a change of any of these.
+	changed broadcast.Signal
 }
 
 // NewServer returns a server that already knows the whole store, so it can never
@@ -123,5 +125,5 @@ func (s *Server) update(state store.Snapshot) {
 		s.record(latest, writes)
 		s.chargeAbsentees(latest, writes)
 	}
-	s.signalProgress()
+	s.changed.Notify()
 }

@@ -1,15 +1,8 @@
 package xds
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
-	"github.com/kds-mesh/kds/pkg/internal/insight"
-	"github.com/kds-mesh/kds/pkg/internal/inventory"
-	"github.com/kds-mesh/kds/pkg/internal/policy"
-	"github.com/kds-mesh/kds/store"
 )
 
 // Standing is how far a zone's proxies are, in the zone's revisions.
@@ -33,56 +26,6 @@ type Laggard struct {
 }
 
 const buildFailure = "no configuration can be built: "
-
-// absences knows the proxies that should be connected and are not. Server.mu guards it.
-type absences struct {
-	state store.Snapshot
-	// since holds the first revision that each has not acknowledged.
-	since map[api.Key]api.Revision
-	// followed are those that have left since the zone started.
-	followed   map[api.Key]*absentee
-	unsurveyed map[*absentee]bool
-	watchers   policy.Watchlist[*absentee]
-}
-
-func (a *absences) forget(key api.Key) {
-	if away := a.followed[key]; away != nil {
-		a.watchers.Remove(away, slices.Concat(away.config, away.endpoints))
-		delete(a.unsurveyed, away)
-	}
-	delete(a.since, key)
-	delete(a.followed, key)
-}
-
-// isExpected is false for a proxy that has never been live, or has been given up.
-func isExpected(proxy *api.Resource) bool {
-	return proxy != nil && proxy.Source.Peer == "" && inventory.IsPresent(proxy)
-}
-
-// followAbsences needs Server.mu. At the start every proxy is absent, and may hold anything.
-func (s *Server) followAbsences(state store.Snapshot) {
-	if s.absent.since == nil {
-		s.absent.since, s.absent.followed = map[api.Key]api.Revision{}, map[api.Key]*absentee{}
-		s.absent.unsurveyed, s.absent.watchers = map[*absentee]bool{}, policy.Watchlist[*absentee]{}
-	}
-	for old, current := range store.Diff(s.absent.state, state, api.DataplaneType, api.ZoneIngressType, api.ZoneEgressType) {
-		switch key := cmp.Or(current, old).Key; {
-		case !isExpected(current):
-			s.absent.forget(key)
-		case len(s.streams[key]) == 0 && !isExpected(old) && insight.HasConnected(state, key):
-			s.absent.since[key] = 1
-		}
-	}
-	s.absent.state = state
-}
-
-// noteDeparture needs Server.mu, and comes after the stream has left Server.streams.
-func (s *Server) noteDeparture(gone *stream) {
-	if len(s.streams[gone.key]) == 0 && isExpected(s.absent.state.Get(gone.key)) {
-		s.absent.since[gone.key] = cmp.Or(gone.pendingSince, s.catalog.revision+1)
-		s.follow(gone)
-	}
-}
 
 // Standing returns the proxies that are behind.
 func (s *Server) Standing() Standing {
@@ -110,16 +53,6 @@ func (s *stream) laggard() Laggard {
 	return laggard
 }
 
-// Changed returns a channel that is closed when the standing may have changed.
-func (s *Server) Changed() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.progress == nil {
-		s.progress = make(chan struct{})
-	}
-	return s.progress
-}
-
 // Serves reports whether a proxy that a mesh concerns is connected, or should be.
 func (s *Server) Serves(mesh string) bool {
 	s.mu.Lock()
@@ -135,4 +68,20 @@ func (s *Server) Serves(mesh string) bool {
 		}
 	}
 	return false
+}
+
+// Acknowledged returns the revision up to which all is live on every connection of a proxy, or 0 if it has none.
+func (s *Server) Acknowledged(key api.Key) api.Revision {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.streams[key]) == 0 {
+		return 0
+	}
+	through := s.catalog.revision
+	for _, connected := range s.streams[key] {
+		if connected.pendingSince != 0 {
+			through = min(through, connected.pendingSince-1)
+		}
+	}
+	return through
 }

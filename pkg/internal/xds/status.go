@@ -2,14 +2,12 @@ package xds
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/pkg/internal/progress"
 )
 
 // ProxyStatus is the state of one connection of a proxy.
@@ -91,21 +89,13 @@ func (s *Server) report(from *stream) {
 	} else {
 		s.pending[from] = true
 	}
-	s.signalProgress()
+	s.changed.Notify()
 }
 
 func (s *Server) statusOf(connected *stream) ProxyStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return connected.currentStatus()
-}
-
-// signalProgress needs Server.mu.
-func (s *Server) signalProgress() {
-	if s.progress != nil {
-		close(s.progress)
-		s.progress = nil
-	}
 }
 
 // Proxies returns the connected proxies by mesh and name, then from the oldest connection.
@@ -130,41 +120,4 @@ func (s *Server) Proxy(key api.Key) (ProxyStatus, bool) {
 		return streams[len(streams)-1].currentStatus(), true
 	}
 	return ProxyStatus{}, false
-}
-
-// WaitLive waits until every connected proxy has acknowledged all that follows
-// from a revision, or is stuck. It returns those that have not, and ctx's error
-// if it stopped waiting for that reason.
-func (s *Server) WaitLive(ctx context.Context, revision api.Revision) ([]ProxyStatus, error) {
-	for {
-		changed, began, err := s.Changed(), time.Now(), ctx.Err()
-		if behind, isFinal := s.behind(revision, err != nil); isFinal {
-			return behind, nil
-		} else if err != nil {
-			return behind, err
-		}
-		progress.Pace(ctx, time.Since(began))
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// behind lists nobody unless the answer is final, or is wanted anyway.
-func (s *Server) behind(revision api.Revision, anyway bool) (statuses []ProxyStatus, isFinal bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	isFinal = s.catalog.revision >= revision
-	for pending := range s.pending {
-		if pending.pendingSince > revision {
-			continue
-		}
-		if isFinal = isFinal && pending.status.IsStuck() && !pending.hasNews(); !isFinal && !anyway {
-			return nil, false
-		}
-		statuses = append(statuses, pending.currentStatus())
-	}
-	slices.SortFunc(statuses, func(a, b ProxyStatus) int { return a.Key.Compare(b.Key) })
-	return statuses, isFinal
 }

@@ -1,13 +1,67 @@
 package xds
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/pkg/internal/insight"
+	"github.com/kds-mesh/kds/pkg/internal/inventory"
 	"github.com/kds-mesh/kds/pkg/internal/plain"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
+	"github.com/kds-mesh/kds/store"
 )
+
+// absences knows the proxies that should be connected and are not. Server.mu guards it.
+type absences struct {
+	state store.Snapshot
+	// since holds the first revision that each has not acknowledged.
+	since map[api.Key]api.Revision
+	// followed are those that have left since the zone started.
+	followed   map[api.Key]*absentee
+	unsurveyed map[*absentee]bool
+	watchers   policy.Watchlist[*absentee]
+}
+
+func (a *absences) forget(key api.Key) {
+	if away := a.followed[key]; away != nil {
+		a.watchers.Remove(away, slices.Concat(away.config, away.endpoints))
+		delete(a.unsurveyed, away)
+	}
+	delete(a.since, key)
+	delete(a.followed, key)
+}
+
+// isExpected is false for a proxy that has never been live, or has been given up.
+func isExpected(proxy *api.Resource) bool {
+	return proxy != nil && proxy.Source.Peer == "" && inventory.IsPresent(proxy)
+}
+
+// followAbsences needs Server.mu. At the start every proxy is absent, and may hold anything.
+func (s *Server) followAbsences(state store.Snapshot) {
+	if s.absent.since == nil {
+		s.absent.since, s.absent.followed = map[api.Key]api.Revision{}, map[api.Key]*absentee{}
+		s.absent.unsurveyed, s.absent.watchers = map[*absentee]bool{}, policy.Watchlist[*absentee]{}
+	}
+	for old, current := range store.Diff(s.absent.state, state, api.DataplaneType, api.ZoneIngressType, api.ZoneEgressType) {
+		switch key := cmp.Or(current, old).Key; {
+		case !isExpected(current):
+			s.absent.forget(key)
+		case len(s.streams[key]) == 0 && !isExpected(old) && insight.HasConnected(state, key):
+			s.absent.since[key] = 1
+		}
+	}
+	s.absent.state = state
+}
+
+// noteDeparture needs Server.mu, and comes after the stream has left Server.streams.
+func (s *Server) noteDeparture(gone *stream) {
+	if len(s.streams[gone.key]) == 0 && isExpected(s.absent.state.Get(gone.key)) {
+		s.absent.since[gone.key] = cmp.Or(gone.pendingSince, s.catalog.revision+1)
+		s.follow(gone)
+	}
+}
 
 // absentee follows what a proxy misses while it is offline.
 type absentee struct {

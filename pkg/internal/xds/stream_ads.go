@@ -79,7 +79,7 @@ func (s *Server) detach(gone *stream) {
 	}
 	delete(s.pending, gone)
 	s.noteDeparture(gone)
-	s.signalProgress()
+	s.changed.Notify()
 	last := gone.currentStatus()
 	s.mu.Unlock()
 	if last.Connected, last.Live, last.Since = false, false, time.Now(); gone.announced {
