@@ -227,7 +227,9 @@ var _ = Describe("A link", func() {
 
 	It("does not keep the global from stopping while its handshake is silent", func() {
 		listener := listen()
-		stop := background(func(ctx context.Context) error { return mux.NewServer(mux.ServerConfig{Config: g.Config}).Serve(ctx, listener) })
+		stop := background(func(ctx context.Context) error {
+			return mux.NewServer(mux.ServerConfig{Config: g.Config}).Serve(ctx, listener)
+		})
 		silent, err := net.Dial("tcp", listener.Addr().String())
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(silent.Close)
