@@ -27,16 +27,26 @@ type Audit struct {
 }
 
 // OpenAudit appends to a file of mode 0600, or writes to stderr if path is "-".
-// The file is rotated at 100 MB, and five old ones are kept.
+// The file is rotated at 100 MB, and five old ones are kept. A device or a pipe is not rotated.
 func OpenAudit(path string, log *slog.Logger) (*Audit, error) {
 	if path == "-" {
 		return &Audit{handler: slog.NewJSONHandler(os.Stderr, nil), file: io.NopCloser(nil), log: log}, nil
 	}
-	file := &lumberjack.Logger{Filename: path, MaxSize: 100, MaxBackups: 5}
-	if _, err := file.Write(nil); err != nil { // fail now, not at the first event
+	file, err := openLog(path)
+	if err != nil {
 		return nil, err
 	}
 	return &Audit{handler: slog.NewJSONHandler(file, nil), file: file, log: log}, nil
+}
+
+func openLog(path string) (io.WriteCloser, error) {
+	// A rotation would rename a device such as /dev/stdout, and put a file in its place.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	}
+	file := &lumberjack.Logger{Filename: path, MaxSize: 100, MaxBackups: 5}
+	_, err := file.Write(nil) // fail now, not at the first event
+	return file, err
 }
 
 // Actor is who an event is about.
