@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/faultproxy"
 )
 
 func (w *world) labelsOf(name string) func() (map[string]string, error) {
@@ -23,6 +24,25 @@ func (w *world) labelsOf(name string) func() (map[string]string, error) {
 }
 
 var _ = Describe("a proxy whose stream is gone", func() {
+	It("keeps its callers if its service has no other, and loses them to the first that comes", func() {
+		w := startWorld("delta", mesh("ca-1", ""), "--proxy-grace", "200ms")
+		link, err := faultproxy.Start(w.zone.Address)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(link.Close)
+		w.zone.Apply(server("v2", "next"))
+		bed.Envoy(w.zone, "v2", "delta", "--xds-server", link.Address())
+		w.apply(shiftTo("next")...)
+		w.startLoads("v2")
+
+		link.Redirect("")
+		Eventually(w.labelsOf("v2")).Should(HaveKeyWithValue(api.PresenceLabel, api.PresenceLost))
+		w.settle()
+		w.awaitAnswers("v2")
+		Expect(w.zone.Proxy("web")().Problems).To(ContainElement(ContainSubstring("is lost")))
+		w.startServer("v3", "next")
+		w.expectNoFailure("v3")
+	})
+
 	It("leaves the endpoints after the grace, but not for a restart of the zone", func() {
 		const grace = 500 * time.Millisecond
 		w := startWorld("delta", mesh("", ""), "--proxy-grace", fmt.Sprint(grace))

@@ -15,8 +15,15 @@ type Member struct {
 }
 
 // IsReady reports whether callers may be sent to the inbound.
-func (m Member) IsReady() bool {
-	return m.Inbound.IsReady() && IsPresent(m.Dataplane) && m.Dataplane.Labels[api.StartingPortLabelPrefix+strconv.Itoa(int(m.Inbound.GetPort()))] == ""
+func (m Member) IsReady() bool { return IsPresent(m.Dataplane) && m.isOpen() }
+
+// IsLost reports whether the inbound would be ready, had the zone not lost touch with its proxy.
+func (m Member) IsLost() bool {
+	return m.Dataplane.Labels[api.PresenceLabel] == api.PresenceLost && m.isOpen()
+}
+
+func (m Member) isOpen() bool {
+	return m.Inbound.IsReady() && m.Dataplane.Labels[api.StartingPortLabelPrefix+strconv.Itoa(int(m.Inbound.GetPort()))] == ""
 }
 
 // IsPresent reports whether callers may be sent to a Dataplane, ZoneIngress or ZoneEgress.

@@ -32,7 +32,9 @@ func (x *Index) Endpoints(mesh string, to plain.Destination) (plain.Endpoints, [
 		}
 	default:
 		if s, found := b.serviceAt(to); found {
-			endpoints = b.endpointsOf(s, to.Placement())
+			if endpoints = b.endpointsOf(s, to.Placement()); endpoints.IsEmpty() {
+				endpoints.Localities = b.lastResort(s, to.Placement())
+			}
 			b.tagEndpoints(endpoints, s)
 		}
 	}
@@ -74,6 +76,15 @@ func (b *builder) endpointsOf(s service, placement plain.Placement) plain.Endpoi
 	return endpoints
 }
 
+// lastResort returns the lost proxies of a service that has no others. They may be cut off from the zone alone, and without them every call fails.
+func (b *builder) lastResort(s service, placement plain.Placement) []plain.Locality {
+	lost := slices.DeleteFunc(b.members(s), func(m inventory.Member) bool { return !m.IsLost() })
+	if len(lost) > 0 {
+		b.problemf("every proxy of %s is lost; calls still go to them", s.name())
+	}
+	return arrange(localPortions(lost, placement.Affinities)).Localities
+}
+
 // isReachable reads other zones only when this one has nothing, since what it reads rebuilds the proxy.
 func (b *builder) isReachable(s service, placement plain.Placement) bool {
 	return len(b.readyMembers(s)) > 0 || !b.endpointsOf(s, placement).IsEmpty()
@@ -81,6 +92,10 @@ func (b *builder) isReachable(s service, placement plain.Placement) bool {
 
 // readyMembers returns the inbounds of this zone that a service's callers may be sent to.
 func (b *builder) readyMembers(s service) []inventory.Member {
+	return slices.DeleteFunc(b.members(s), func(m inventory.Member) bool { return !m.IsReady() })
+}
+
+func (b *builder) members(s service) []inventory.Member {
 	var members []inventory.Member
 	if s.resource == nil {
 		b.dependOn(Topic{dataplanesWith, inventory.Narrowest(b.proxy.Mesh, inventory.Tag, s.tags)})
@@ -98,7 +113,7 @@ func (b *builder) readyMembers(s service) []inventory.Member {
 			}
 		}
 	}
-	return slices.DeleteFunc(members, func(m inventory.Member) bool { return !m.IsReady() })
+	return members
 }
 
 // addressOf is what callers dial.
