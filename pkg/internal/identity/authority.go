@@ -21,8 +21,8 @@ import (
 
 const (
 	rsaBits = 2048
-	// clockSkew is how far a peer's clock may be behind.
-	clockSkew = 5 * time.Minute
+	// clockSkew is how far the clock that signs may be ahead of those that verify.
+	clockSkew = 24 * time.Hour
 )
 
 // Authority is a chain of certificates, and the key of the first, as PEM.

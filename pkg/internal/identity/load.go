@@ -115,6 +115,9 @@ func load(state store.Reader, mesh string, backend *meshpb.CertificateAuthority,
 	return ca, nil
 }
 
+// earliestUse is how long before its start a CA is taken, for the sake of a clock that is a little behind.
+const earliestUse = 5 * time.Minute
+
 // checkChain returns the certificates alone: they go to every proxy, and the text may hold the key too.
 func checkChain(text []byte, now time.Time) ([]byte, error) {
 	var chain []byte
@@ -133,7 +136,7 @@ func checkChain(text []byte, now time.Time) ([]byte, error) {
 			return nil, fmt.Errorf("certificate %d lacks the key usage keyCertSign", count)
 		case count == 1 && now.After(certificate.NotAfter):
 			return nil, fmt.Errorf("the certificate expired at %s", certificate.NotAfter.Format(time.RFC3339))
-		case count == 1 && now.Add(clockSkew).Before(certificate.NotBefore):
+		case count == 1 && now.Add(earliestUse).Before(certificate.NotBefore):
 			return nil, fmt.Errorf("the certificate is not valid before %s", certificate.NotBefore.Format(time.RFC3339))
 		}
 		chain = append(chain, encodeCertificate(block.Bytes)...)

@@ -22,7 +22,7 @@ import (
 const (
 	rsaBits = 2048
 	// clockSkew is how far a zone's clock may be behind the issuer's.
-	clockSkew = time.Minute
+	clockSkew = 24 * time.Hour
 )
 
 // ErrNoSigningKey means that this process has no private key for the kind of token.
