@@ -50,7 +50,7 @@ func StartHTTPLoad(port int, http2 bool) *Load {
 	transport.Protocols.SetHTTP1(!http2)
 	transport.Protocols.SetUnencryptedHTTP2(http2)
 	caller := func() (string, error) {
-		answer, err := call(transport, port, "POST /", nil)
+		answer, err := CallOn(transport, port, "POST /")
 		if err == nil && answer.Status != http.StatusOK {
 			err = fmt.Errorf("status %d", answer.Status)
 		}

@@ -39,7 +39,8 @@ func (t *Testbed) Setup() {
 	t.Root, err = checkout.Root()
 	Expect(err).NotTo(HaveOccurred())
 	if t.Bin = os.Getenv("KDS_TEST_BIN"); t.Bin == "" {
-		t.build()
+		t.Bin = GinkgoT().TempDir()
+		t.Build(t.Bin, "./cmd/...")
 	}
 	t.EnvoyPath = t.Find("envoy")
 }
@@ -50,14 +51,14 @@ func (t *Testbed) Find(name string, args ...string) string {
 	return strings.TrimSpace(t.output("tools/find-"+name+".sh", args...))
 }
 
-func (t *Testbed) build() {
+// Build runs go build, with the race detector if the test has it, and puts the programs into a folder.
+func (t *Testbed) Build(into string, args ...string) {
 	GinkgoHelper()
-	t.Bin = GinkgoT().TempDir()
-	build := []string{"build", "-o", t.Bin + string(os.PathSeparator)}
+	build := []string{"build", "-o", into + string(os.PathSeparator)}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build = append(build, "-race")
 	}
-	t.output("go", append(build, "./cmd/...")...)
+	t.output("go", append(build, args...)...)
 }
 
 func (t *Testbed) output(program string, args ...string) string {

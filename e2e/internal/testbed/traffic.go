@@ -76,10 +76,11 @@ type Answer struct {
 
 // Call makes one request on a new connection. Target is like "GET /path", and headers like "name: value".
 func Call(port int, target string, headers ...string) (Answer, error) {
-	return call(&http.Transport{DisableKeepAlives: true}, port, target, headers)
+	return CallOn(&http.Transport{DisableKeepAlives: true}, port, target, headers...)
 }
 
-func call(transport *http.Transport, port int, target string, headers []string) (Answer, error) {
+// CallOn is Call on the connections of a transport.
+func CallOn(transport *http.Transport, port int, target string, headers ...string) (Answer, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	method, path, _ := strings.Cut(target, " ")
@@ -122,7 +123,7 @@ func StartLoad(port int, headers ...string) *Load {
 		loops.Go(func() {
 			transport := &http.Transport{}
 			defer transport.CloseIdleConnections()
-			for ctx.Err() == nil && l.record(call(transport, port, "POST /", headers)) {
+			for ctx.Err() == nil && l.record(CallOn(transport, port, "POST /", headers...)) {
 			}
 		})
 	}
