@@ -42,6 +42,9 @@ func (c *conformer) refuse(at position, path, reason string) {
 // unknownField reports a member that s lacks. If that is an error, it returns
 // the field that was probably meant, so that one typo gives one error.
 func (c *conformer) unknownField(m *member, s *shape.Shape, path string) (meant string) {
+	if len(c.findings) > MaxErrors {
+		return "" // it would not be reported, and suggestions are costly
+	}
 	reason := fmt.Sprintf("unknown field %.80q%s", m.name, suggest.Hint(m.name, s.FieldNames()))
 	unknown := finding{position: m.position, Problem: api.Problem{Field: path, Reason: reason, Severity: c.unknownFields}}
 	if meant = suggest.Closest(m.name, s.FieldNames()); meant == "" || c.unknownFields != api.Invalid {

@@ -10,7 +10,11 @@ import (
 	"github.com/kds-mesh/kds/internal/terminal"
 )
 
-const maxExcerptLength = 200
+const (
+	maxExcerptLength = 200
+	// maxExcerptedSize is that of a document. Searching a larger one for secrets would take longer than refusing it.
+	maxExcerptedSize = 64 << 10
+)
 
 // A document that did not parse has no known type, so its words decide whether
 // it may hold a secret.
@@ -61,9 +65,10 @@ type source struct {
 	secret bool
 }
 
+// line is empty for a text that is larger than one resource may be.
 func (s *source) line(number int) string {
-	if !s.split {
-		s.split, s.lines, s.secret = true, strings.Split(s.text, "\n"), len(s.text) > MaxDocumentSize || secretPattern.MatchString(s.text)
+	if !s.split && len(s.text) <= MaxDocumentSize {
+		s.split, s.lines, s.secret = true, strings.Split(s.text, "\n"), len(s.text) > maxExcerptedSize || secretPattern.MatchString(s.text)
 	}
 	if i := number - s.firstLine; i >= 0 && i < len(s.lines) {
 		return s.lines[i]

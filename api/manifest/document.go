@@ -45,6 +45,10 @@ func (r *Reader) readDocument(from *source, root *node) {
 		r.addSyntaxError(from, tooLarge(root.position))
 		return
 	}
+	if failure := root.checkPaths(0); failure != nil {
+		r.addSyntaxError(from, failure)
+		return
+	}
 	errorsBefore := r.errorCount
 	document := &Document{source: from, root: root}
 	if r.options.Envoy != nil && isEnvoyBootstrap(root) {

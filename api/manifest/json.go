@@ -3,10 +3,14 @@ package manifest
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
 )
+
+// maxJSONValues bounds the nodes of one text, each of which takes about 100 bytes however short it is.
+const maxJSONValues = 2_000_000
 
 // jsonParser builds nodes from encoding/json's tokens, to learn their positions.
 type jsonParser struct {
@@ -15,6 +19,8 @@ type jsonParser struct {
 	// at is the position of text[offset]. Both only move forward.
 	offset int
 	at     position
+	// values counts the nodes so far.
+	values int
 }
 
 // parseJSON reads one or more JSON values.
@@ -64,6 +70,9 @@ func (p *jsonParser) value(depth int) (*node, *syntaxError) {
 	if failure != nil {
 		return nil, failure
 	}
+	if p.values++; p.values > maxJSONValues {
+		return nil, &syntaxError{at, fmt.Sprintf("a JSON text may have at most %d values; split it", maxJSONValues)}
+	}
 	switch token := token.(type) {
 	case json.Delim:
 		if depth > MaxDepth {
@@ -101,6 +110,7 @@ func (p *jsonParser) collection(at position, isObject bool, depth int) (*node, *
 			}
 			continue
 		}
+		p.values-- // a key is not kept as a node
 		value, failure := p.value(depth + 1)
 		if failure != nil {
 			return nil, failure

@@ -23,6 +23,10 @@ func tooLarge(at position) *syntaxError {
 	return &syntaxError{at, fmt.Sprintf("the document is larger than the limit of %d MiB", MaxDocumentSize>>20)}
 }
 
+func keysTooLong(at position) *syntaxError {
+	return &syntaxError{at, fmt.Sprintf("the keys that lead to this value are longer than the limit of %d bytes", maxPathLength)}
+}
+
 type nodeKind int
 
 const (
@@ -84,6 +88,24 @@ func (n *node) size() int {
 		total += len(m.name) + 3 + m.value.size()
 	}
 	return total
+}
+
+// checkPaths takes the length of the keys that lead to n.
+func (n *node) checkPaths(length int) *syntaxError {
+	for _, item := range n.items {
+		if failure := item.checkPaths(length); failure != nil {
+			return failure
+		}
+	}
+	for _, m := range n.members {
+		if length+len(m.name) > maxPathLength {
+			return keysTooLong(m.position)
+		}
+		if failure := m.value.checkPaths(length + len(m.name)); failure != nil {
+			return failure
+		}
+	}
+	return nil
 }
 
 // locate finds a field, or the nearest of its parents that the file has.

@@ -32,6 +32,9 @@ const (
 	MaxAliasNodes = 10_000
 	// MaxErrors bounds the errors that a Reader collects.
 	MaxErrors = 200
+
+	// maxPathLength bounds the bytes of the keys that lead to a value. Parsing and checking copy them for each value.
+	maxPathLength = 2048
 )
 
 // Options change how a Reader reads.

@@ -157,6 +157,7 @@ var _ = Describe("bad input", func() {
 		Entry("an octal look-alike", "{type: Dataplane, name: a, networking: {address: 10.0.0.1, admin: {port: 0755}}}", "in.yaml:1:74: networking.admin.port: must not start with 0"),
 		Entry("a foreign manifest", "apiVersion: apps/v1\nkind: Deployment", "in.yaml:1:1: apiVersion: must be kuma.io/v1alpha1"),
 		Entry("broken JSON", "{\"type\": \"Mesh\",\n \"name\": \"a\"", "in.yaml:2:13: invalid JSON: it ends before"),
+		Entry("broken flow style", "{type: Mesh, name: *a}", "in.yaml:1:20: invalid YAML: no anchor"),
 		Entry("a field in JSON", "{\"type\": \"Mesh\",\n \"name\": \"a\", \"mtsl\": {}}", `in.yaml:2:15: unknown field "mtsl"; did you mean "mtls"?`),
 		Entry("a tab", "type: Mesh\nlabels:\n\ta: b", "in.yaml:3:1: invalid YAML: a tab cannot indent"),
 		Entry("a no-break space", "type:\u00a0Mesh\nname: a", "in.yaml:1:1: invalid YAML: there is a no-break space"),
@@ -184,6 +185,13 @@ var _ = Describe("bad input", func() {
 	for c := 'b'; c <= 'k'; c++ {
 		bomb += fmt.Sprintf("%c: &%c [%s]\n", c, c, strings.Repeat(fmt.Sprintf("*%c, ", c-1), 9))
 	}
+	longKey := strings.Repeat("k", 1000)
+	It("does not add up keys that stand side by side", func() {
+		for _, form := range []string{"%sa: 1\n%[1]sb:\n- 1\n%[1]sc: 1", "{%sa: 1, %[1]sb: [1], %[1]sc: 1}", "- %sa: 1\n- %[1]sb: 1\n- %[1]sc: 1"} {
+			Expect(messages(fmt.Sprintf(form, longKey))).To(HaveEach(ContainSubstring("type: is required")))
+		}
+	})
+
 	DescribeTable("refuses input past a limit",
 		func(text func() string, limit string) {
 			Expect(messages(text())).To(ConsistOf(ContainSubstring(limit)))
@@ -198,6 +206,10 @@ var _ = Describe("bad input", func() {
 		Entry("nested flow style", func() string { return "a: " + strings.Repeat("[", 10_000) }, "limit of 64 levels"),
 		Entry("nested block style", func() string { return strings.Repeat("- ", 10_000) + "x" }, "limit of 64 levels"),
 		Entry("alias expansion", func() string { return bomb }, "limit of 10000 values"),
+		Entry("long keys in JSON", func() string { return strings.Repeat(`{"`+longKey+`":[`, 3) + "1" + strings.Repeat("]}", 3) }, "limit of 2048 bytes"),
+		Entry("long keys in flow style", func() string { return strings.Repeat("{a: b, "+longKey+": [", 3) + "1" + strings.Repeat("]}", 3) }, "limit of 2048 bytes"),
+		Entry("long keys in block style", func() string { return fmt.Sprintf("%s:\n- %[1]s:\n  - %[1]s: 1", longKey) }, "limit of 2048 bytes"),
+		Entry("long keys through an alias", func() string { return fmt.Sprintf("a: &a {%s: {%[1]s: 1}}\n%[1]s: *a", longKey) }, "limit of 2048 bytes"),
 		Entry("keys", func() string { return strings.Repeat("a: b\n", 10_001) }, "at most 10000 keys"),
 		Entry("list items", func() string { return "a:\n" + strings.Repeat("-\n", 400_000) }, "at most 10000 keys and list items"),
 	)

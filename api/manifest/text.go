@@ -14,6 +14,9 @@ import (
 
 var placeholderPattern = regexp.MustCompile(`\{\{ *([A-Za-z_][A-Za-z0-9_.-]*) *\}\}`)
 
+// bareKeyPattern is a start that only YAML's flow style has, so its errors are not to be those of JSON.
+var bareKeyPattern = regexp.MustCompile(`^\[?\s*\{\s*\w+: `)
+
 // decodeText undoes what editors add: a byte order mark, UTF-16 and other line ends.
 func decodeText(data []byte) (string, *syntaxError) {
 	if len(data) > MaxInputSize {
@@ -74,7 +77,7 @@ func parse(file, text string) iter.Seq[parsed] {
 func parseDocument(from *source) ([]*node, *syntaxError) {
 	uncommented := withoutSlashComments(from)
 	body := strings.TrimSpace(uncommented.text)
-	if !strings.HasPrefix(body, "{") && !strings.HasPrefix(body, "[") {
+	if !strings.HasPrefix(body, "{") && !strings.HasPrefix(body, "[") || bareKeyPattern.MatchString(body) {
 		return parseYAML(from)
 	}
 	roots, jsonFailure := parseJSON(uncommented)

@@ -83,37 +83,72 @@ func (c *yamlConverter) tokenize(text string) (token.Tokens, *syntaxError) {
 	}
 }
 
+// level is a list or an object that is open at some token.
+type level struct {
+	// column is 0 in the flow style.
+	column int
+	// pathLength is that of the keys that lead to its current value.
+	pathLength int
+}
+
+// nesting holds the open levels, after one that stands for the document.
+type nesting []level
+
+func (n nesting) innermost() level { return n[len(n)-1] }
+
+func (n nesting) isInFlow() bool { return n.innermost().column == 0 }
+
+func (n nesting) enter(column, keyLength int) nesting {
+	return append(n, level{column, n.innermost().pathLength + keyLength})
+}
+
+// next moves on to an entry that starts in a column.
+func (n nesting) next(column, keyLength int) nesting {
+	if n.isInFlow() {
+		return n[:len(n)-1].enter(0, keyLength)
+	}
+	for column = max(column, 1); n.innermost().column >= column; {
+		n = n[:len(n)-1]
+	}
+	return n.enter(column, keyLength)
+}
+
 // checkLimits runs on the tokens, because the parser is what would be slow.
 func (c *yamlConverter) checkLimits(tokens token.Tokens) *syntaxError {
-	var flowDepth, entries int
-	var blockColumns []int
-	enterBlock := func(column int) {
-		for len(blockColumns) > 0 && blockColumns[len(blockColumns)-1] >= column {
-			blockColumns = blockColumns[:len(blockColumns)-1]
-		}
-		blockColumns = append(blockColumns, column)
-	}
+	open, entries, keyLength := nesting{{column: -1}}, 0, 0
 	for _, t := range tokens {
 		switch t.Type {
 		case token.SequenceStartType, token.MappingStartType:
-			flowDepth++
+			open = open.enter(0, 0)
 		case token.SequenceEndType, token.MappingEndType:
-			flowDepth = max(flowDepth-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			entries++
-			enterBlock(t.Position.Column)
+			if open.isInFlow() {
+				open = open[:len(open)-1]
+			}
+		case token.SequenceEntryType:
+			if entries++; open.isInFlow() {
+				open = open.enter(0, 0) // it is not valid there, but the parser would descend
+			} else {
+				open = open.next(t.Position.Column+1, 0) // items may stand in the column of their key
+			}
+		case token.MappingKeyType:
+			entries, open = entries+1, open.next(t.Position.Column, 0)
 		case token.CollectEntryType, token.AnchorType, token.TagType:
 			entries++
 		case token.MappingValueType:
-			if entries++; flowDepth == 0 && t.Prev != nil {
-				enterBlock(t.Prev.Position.Column)
+			if entries++; t.Prev != nil {
+				open = open.next(min(t.Prev.Position.Column, t.Position.Column), keyLength)
 			}
 		default:
 		}
-		if flowDepth+len(blockColumns) > MaxDepth {
-			return tooDeep(c.positionOf(t))
+		if t.Type != token.CommentType {
+			keyLength = len(t.Value)
 		}
-		if entries > maxYAMLEntries {
+		switch {
+		case len(open)-1 > MaxDepth:
+			return tooDeep(c.positionOf(t))
+		case open.innermost().pathLength > maxPathLength:
+			return keysTooLong(c.positionOf(t))
+		case entries > maxYAMLEntries:
 			return &syntaxError{c.positionOf(t), fmt.Sprintf("a YAML document may have at most %d keys and list items; separate resources with ---, or use JSON", maxYAMLEntries)}
 		}
 	}
