@@ -2,11 +2,8 @@ package writes
 
 import (
 	"fmt"
-	"maps"
-	"reflect"
 
 	"github.com/kds-mesh/kds/api"
-	"github.com/kds-mesh/kds/internal/labelset"
 	"github.com/kds-mesh/kds/internal/rawconfig"
 	"github.com/kds-mesh/kds/pkg/internal/policy"
 	"github.com/kds-mesh/kds/store"
@@ -15,18 +12,23 @@ import (
 // warnOfEnvoyConfigs tells what only the other resources show, once all are written. It refuses
 // none of it: a later write may mend it, and until then the proxies keep what they have.
 func (w *Writer) warnOfEnvoyConfigs(tx store.Tx, written []Result) {
+	meshes := map[string]*neighbours{}
 	for i, result := range written {
-		if result.Key.Type == api.EnvoyConfigType {
-			a := &admission{Writer: w, tx: tx, resource: tx.Get(result.Key), warnings: result.Warnings}
-			a.warnOfEnvoyConfig()
-			written[i].Warnings = a.warnings
+		if result.Key.Type != api.EnvoyConfigType {
+			continue
 		}
+		if meshes[result.Key.Mesh] == nil {
+			meshes[result.Key.Mesh] = neighboursIn(tx, result.Key.Mesh)
+		}
+		a := &admission{Writer: w, tx: tx, resource: tx.Get(result.Key), warnings: result.Warnings}
+		a.warnOfEnvoyConfig(meshes[result.Key.Mesh])
+		written[i].Warnings = a.warnings
 	}
 }
 
-func (a *admission) warnOfEnvoyConfig() {
+func (a *admission) warnOfEnvoyConfig(inMesh *neighbours) {
 	r := a.resource
-	config := compile(r)
+	config := inMesh.compile(r)
 	if config == nil {
 		return
 	}
@@ -42,39 +44,14 @@ func (a *admission) warnOfEnvoyConfig() {
 				"gets no endpoints: from the global, a name with a port does not reach a zone's MeshService; "+useLabels, ref.Name)
 		}
 	}
-	for other := range a.tx.List(api.EnvoyConfigType, r.Mesh) {
-		if other.Key != r.Key && selectAlike(r, other) {
-			a.warnOfClashes(config, other)
+	for _, other := range inMesh.alike(r) {
+		if theirs := inMesh.compile(other); theirs != nil {
+			a.warnOfClashes(config, other, theirs)
 		}
 	}
 }
 
-func compile(r *api.Resource) *rawconfig.Config {
-	spec, _ := api.MarshalSpec(r.Spec) // it has been validated
-	config, _ := rawconfig.Compile(spec)
-	return config
-}
-
-// selectAlike reports whether one of two policies selects all the proxies of the other.
-func selectAlike(a, b *api.Resource) bool {
-	covers := func(wide, narrow api.TargetRef) bool {
-		if wide.Kind == api.KindMesh && len(wide.ProxyTypes) == 0 {
-			return true
-		}
-		if labelset.HasAll(narrow.Labels, wide.Labels) {
-			narrow.Labels = maps.Clone(wide.Labels)
-		}
-		return reflect.DeepEqual(wide, narrow)
-	}
-	x, y := a.Spec.(*api.EnvoyConfig).TargetRef, b.Spec.(*api.EnvoyConfig).TargetRef
-	return covers(x, y) || covers(y, x)
-}
-
-func (a *admission) warnOfClashes(config *rawconfig.Config, other *api.Resource) {
-	theirs := compile(other)
-	if theirs == nil {
-		return
-	}
+func (a *admission) warnOfClashes(config *rawconfig.Config, other *api.Resource, theirs *rawconfig.Config) {
 	var claims rawconfig.Claims
 	claims.Add("envoyconfig/"+other.DisplayName(), theirs)
 	for _, clash := range claims.Add("", config) {

@@ -40,6 +40,8 @@ var _ = Describe("the write of an EnvoyConfig", func() {
 		Entry("a port", config("theirs", "app: edge", listener), `listeners: [{name: b, address: {socket_address: {address: 10.0.0.1, port_value: 80}}}]`,
 			`spec.listeners[0]: the port is that of the listener "a" of envoyconfig/theirs`),
 		Entry("a name", config("theirs", "app: edge", cluster), `clusters: [{name: c, type: LOGICAL_DNS}]`, `envoyconfig/theirs has another cluster called "c"`),
+		Entry("a name in one for fewer proxies", config("theirs", "app: edge, tier: front, rack: a", cluster), `clusters: [{name: c, type: LOGICAL_DNS}]`, "has another cluster"),
+		Entry("a name in one for the whole mesh", `{type: EnvoyConfig, name: theirs, spec: {targetRef: {kind: Mesh}, `+cluster+`}}`, `clusters: [{name: c, type: LOGICAL_DNS}]`, "has another cluster"),
 		Entry("not of a cluster that both spell alike", config("theirs", "app: edge", cluster), cluster, ""),
 		Entry("not of other proxies' ports", config("theirs", "app: other", listener), listener, ""),
 		Entry("a missing Secret", `{type: Secret, name: other, data: eA==}`, secret, "spec.secrets[0].generic_secret.secret.secret: there is no Secret token"),

@@ -14,7 +14,7 @@ func (w *Writer) Vet(tx store.Tx, copied *api.Resource, options Options) (api.Pr
 		a.admitPolicy(meshOf(tx, copied.Key))
 	}
 	if copied.Type == api.EnvoyConfigType {
-		a.warnOfEnvoyConfig()
+		a.warnOfEnvoyConfig(neighboursIn(tx, copied.Mesh))
 	}
 	if len(a.refusals) > 0 {
 		return nil, &RefusedError{a.refusals}
