@@ -7,6 +7,7 @@ package auth
 
 import (
 	"context"
+	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/json"
@@ -47,6 +48,8 @@ type ledger struct {
 
 	// revoked has an entry for each of Tokens.
 	revoked map[string]bool
+	// public has the key that verifies for each of Keys.
+	public map[string]crypto.PublicKey
 	// record is how it is stored.
 	record []byte
 }
@@ -177,8 +180,12 @@ func (l ledger) hasKey(id string) bool {
 	return slices.ContainsFunc(l.Keys, func(key signingKey) bool { return key.ID == id })
 }
 
-// indexed returns the ledger with its index made.
+// indexed returns the ledger with its indexes made.
 func (l ledger) indexed() ledger {
+	l.public = make(map[string]crypto.PublicKey, len(l.Keys))
+	for _, key := range l.Keys {
+		l.public[key.ID] = l.key(key.ID).Public()
+	}
 	l.revoked = make(map[string]bool, len(l.Tokens))
 	for _, token := range l.Tokens {
 		l.revoked[token.ID] = token.Revoked
@@ -253,8 +260,8 @@ func (k *Keyring) Verify(secret string) (rest.Token, error) {
 	var keyID string
 	_, err := jwt.ParseWithClaims(secret, &content, func(token *jwt.Token) (any, error) {
 		keyID, _ = token.Header["kid"].(string)
-		if key := state.key(keyID); key != nil {
-			return key.Public(), nil
+		if key := state.public[keyID]; key != nil {
+			return key, nil
 		}
 		return nil, ErrMalformed
 	}, jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithExpirationRequired())
