@@ -69,6 +69,9 @@ func (c *ctl) loadContexts() (contexts, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&loaded); err != nil && !errors.Is(err, io.EOF) {
+		if bytes.ContainsAny(content, "\t\u00a0") {
+			err = fmt.Errorf("%w; the file has a tab or a no-break space, where YAML wants plain spaces", err)
+		}
 		return loaded, fmt.Errorf("%s: %w", path, err)
 	}
 	return loaded, nil

@@ -69,9 +69,14 @@ func (c *ctl) restoreCommand() *cobra.Command {
 
 func readBackup(cmd *cobra.Command, path string) ([]byte, error) {
 	if path == "-" {
-		return io.ReadAll(cmd.InOrStdin())
+		return backup.Read(cmd.InOrStdin())
 	}
-	return os.ReadFile(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	content, err := backup.Read(file)
+	return content, errors.Join(err, file.Close())
 }
 
 // check quotes no value of --store, which may hold a password.

@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"time"
@@ -84,6 +85,15 @@ func appendPart(file []byte, part *engine.Commit) ([]byte, error) {
 		file = appendField(appendField(file, []byte(name)), part.Records[name])
 	}
 	return appendField(file, nil), nil
+}
+
+// Read returns an input for Verify or Open. Of one that does not start like a backup, and so might not end, it reads only that start.
+func Read(input io.Reader) ([]byte, error) {
+	start, err := io.ReadAll(io.LimitReader(input, int64(len(magic))))
+	if err != nil || string(start) != magic {
+		return start, err
+	}
+	return io.ReadAll(io.MultiReader(bytes.NewReader(start), input))
 }
 
 // Verify checks that a file is a whole backup. It need not know the types in it.
