@@ -37,7 +37,7 @@ test-all: test-bin
 # By default Go spends up to a minute on shrinking each new input.
 FUZZ_TIME := 1m
 fuzz:
-	for package in ./api ./api/manifest ./pkg/internal/auth; do go test $$package -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) -fuzzminimizetime 20x || exit; done
+	for package in ./api ./api/manifest ./pkg/internal/auth ./pkg/internal/httpapi ./pkg/internal/sni; do go test $$package -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) -fuzzminimizetime 20x || exit; done
 
 bench: build
 	go build -tags untracked -o bin/untracked/ ./cmd/...

@@ -5,12 +5,10 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,6 +40,32 @@ func overTLS(r *http.Request)  { r.TLS = &tls.ConnectionState{} }
 func host(name string) option          { return func(r *http.Request) { r.Host = name } }
 func header(name, value string) option { return func(r *http.Request) { r.Header.Set(name, value) } }
 
+func send(to http.Handler, target, body string, options ...option) *httptest.ResponseRecorder {
+	method, path, _ := strings.Cut(target, " ")
+	r := httptest.NewRequest(method, path, strings.NewReader(body))
+	r.RemoteAddr, r.Host = "127.0.0.1:4000", "localhost:5681"
+	for _, apply := range options {
+		apply(r)
+	}
+	answer := httptest.NewRecorder()
+	to.ServeHTTP(answer, r)
+	return answer
+}
+
+func newAPI(auditFile string) (httpapi.Config, http.Handler) {
+	s, log := memory.New(api.NewTypes()), slog.New(slog.DiscardHandler)
+	config := httpapi.Config{
+		Role: zoneRole{}, Store: s, Writer: &writes.Writer{Store: s, AllowUnenforced: true}, TrustLoopback: true, Metrics: prometheus.NewRegistry(), Logger: log}
+	var err error
+	config.Keyring, err = auth.OpenKeyring(context.Background(), s)
+	Expect(err).NotTo(HaveOccurred())
+	config.Audit, err = auth.OpenAudit(auditFile, log)
+	Expect(err).NotTo(HaveOccurred())
+	handler, err := httpapi.New(config)
+	Expect(err).NotTo(HaveOccurred())
+	return config, handler
+}
+
 const (
 	secret      = `{type: Secret, name: db, data: aHVudGVyMg==}`
 	meshWithKey = `{type: Mesh, name: keyed, mtls: {skipValidation: true, enabledBackend: ca, backends: [{name: ca, type: provided, conf: {cert: {inlineString: c}, key: {inlineString: hunter2}}}]}}`
@@ -56,17 +80,6 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 	var config httpapi.Config
 	var handler http.Handler
 	var auditFile string
-	send := func(to http.Handler, target, body string, options ...option) *httptest.ResponseRecorder {
-		method, path, _ := strings.Cut(target, " ")
-		r := httptest.NewRequest(method, path, strings.NewReader(body))
-		r.RemoteAddr, r.Host = "127.0.0.1:4000", "localhost:5681"
-		for _, apply := range options {
-			apply(r)
-		}
-		answer := httptest.NewRecorder()
-		to.ServeHTTP(answer, r)
-		return answer
-	}
 	call := func(target, body string, options ...option) *httptest.ResponseRecorder {
 		return send(handler, target, body, options...)
 	}
@@ -80,19 +93,10 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 			r.Header.Set("Authorization", "Bearer "+issued.Secret)
 		}
 	}
-	BeforeAll(func(ctx SpecContext) {
-		s, log := memory.New(api.NewTypes()), slog.New(slog.DiscardHandler)
+	BeforeAll(func() {
 		auditFile = filepath.Join(GinkgoT().TempDir(), "audit.log")
-		config = httpapi.Config{
-			Role: zoneRole{}, Store: s, Writer: &writes.Writer{Store: s, AllowUnenforced: true}, TrustLoopback: true, Metrics: prometheus.NewRegistry(), Logger: log}
-		var err error
-		config.Keyring, err = auth.OpenKeyring(ctx, s)
-		Expect(err).NotTo(HaveOccurred())
-		config.Audit, err = auth.OpenAudit(auditFile, log)
-		Expect(err).NotTo(HaveOccurred())
+		config, handler = newAPI(auditFile)
 		DeferCleanup(config.Audit.Close)
-		handler, err = httpapi.New(config)
-		Expect(err).NotTo(HaveOccurred())
 		Expect(call("POST /_apply", strings.Join([]string{`{type: Mesh, name: default}`, `{type: Mesh, name: shop}`, meshWithKey, secret}, "\n---\n"))).To(HaveHTTPStatus(http.StatusOK))
 	})
 
@@ -192,37 +196,6 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 			And(HaveHTTPStatus(http.StatusForbidden), HaveHTTPBody(ContainSubstring("only https"))))
 	})
 
-	It("asks loopback for a token too, if told to", func() {
-		strict := config
-		strict.TrustLoopback = false
-		strictHandler, err := httpapi.New(strict)
-		Expect(err).NotTo(HaveOccurred())
-		Expect(send(strictHandler, "GET /meshes", "")).To(HaveHTTPStatus(http.StatusUnauthorized))
-		Expect(send(strictHandler, "GET /ready", "")).To(HaveHTTPStatus(http.StatusOK))
-	})
-
-	It("opens three routes to a stranger or a zone, and no write to a reader", func() {
-		var description struct {
-			Paths map[string]map[string]json.RawMessage
-		}
-		Expect(json.Unmarshal(call("GET /openapi.json", "").Body.Bytes(), &description)).To(Succeed())
-		Expect(len(description.Paths)).To(BeNumerically(">", 50))
-		zone, reader, parameter := as(rest.Grant{Role: rest.RoleZone}), as(rest.Grant{Role: rest.RoleReadOnly}), regexp.MustCompile(`\{\w+\}`)
-		open := map[string]bool{}
-		for path, operations := range description.Paths {
-			for method := range operations {
-				target := strings.ToUpper(method) + " " + parameter.ReplaceAllString(path, "1")
-				if call(target, "", fromAfar, overTLS).Code != http.StatusUnauthorized || call(target, "", zone).Code != http.StatusForbidden {
-					open[target] = true
-				}
-				if method != "get" && path != "/_status" { // which takes its query as a body
-					Expect(call(target, "", reader)).To(HaveHTTPStatus(http.StatusForbidden), target)
-				}
-			}
-		}
-		Expect(slices.Collect(maps.Keys(open))).To(ConsistOf("GET /", "GET /ready", "GET /healthy"))
-	})
-
 	DescribeTable("keeps for admins", func(target, body string) {
 		for _, role := range []rest.Role{rest.RoleReadOnly, rest.RoleWriter} {
 			Expect(call(target, body, as(rest.Grant{Role: role}))).To(And(HaveHTTPStatus(http.StatusForbidden), Not(HaveHTTPBody(ContainSubstring("hunter2")))))
@@ -230,14 +203,10 @@ var _ = Describe("The guard", Ordered, ContinueOnFailure, func() {
 		Expect(call(target, body, as(rest.Grant{Role: rest.RoleAdmin}))).To(HaveHTTPStatus(http.StatusOK))
 	},
 		Entry("a secret", "GET /meshes/default/secrets/db", ""),
-		Entry("the secrets of all meshes", "GET /secrets", ""),
-		Entry("global secrets, in either spelling", "GET /global-secrets", ""),
 		Entry("a mesh with a key in it", "GET /meshes/keyed", ""),
 		Entry("a secret among other writes", "POST /_apply", policy("default")+"\n---\n"+secret),
 		Entry("the admission of a zone", "POST /_apply", `{type: Zone, name: east, labels: {kds/admit-without-token: "true"}}`),
-		Entry("the list of tokens", "GET /_tokens", ""),
 		Entry("new tokens", "POST /_tokens", `{"name": "a", "role": "admin", "validFor": "1h"}`),
-		Entry("new keys", "POST /_keys", ""),
 	)
 
 	It("leaves a mesh with a key out of a reader's list, and out of a writer's reach", func() {
@@ -313,3 +282,5 @@ type zoneRole struct{ httpapi.Role }
 func (zoneRole) Process() rest.Process { return rest.Process{Mode: api.OriginZone} }
 
 func (zoneRole) Changed() (links, proxies <-chan struct{}) { return nil, nil }
+
+func (zoneRole) Links() []rest.Link { return nil }

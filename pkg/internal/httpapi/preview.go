@@ -19,8 +19,9 @@ type PruneInput struct {
 	PruneMesh string   `doc:"Prune only in this mesh"                                                         query:"pruneMesh"`
 }
 
-func (in PruneInput) parse() (writes.Prune, error) {
-	labels, err := selector.Parse(in.Prune)
+func (in PruneInput) parse(ctx context.Context) (writes.Prune, error) {
+	// Prune is empty if its first term is, whatever the others are.
+	labels, err := selector.Parse(callerOf(ctx).url.Query()["prune"])
 	if err != nil {
 		return writes.Prune{}, failure(http.StatusBadRequest, "prune: %v", err)
 	}
@@ -45,7 +46,7 @@ func (s *server) preview(ctx context.Context, in *previewInput) (*body[rest.Prev
 	}
 	options := s.changeOptions(ctx, in.ChangeInput)
 	options.AllowUnenforced = in.AllowUnenforced
-	if options.Prune, err = in.parse(); err != nil {
+	if options.Prune, err = in.parse(ctx); err != nil {
 		return nil, err
 	}
 	var resources []*api.Resource

@@ -6,7 +6,6 @@ import (
 	"context"
 	"iter"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/kds-mesh/kds/api"
@@ -99,12 +98,23 @@ func (s *server) withUnresolved(key api.Key, warnings []rest.Violation) []rest.V
 	if here == api.OriginGlobal && !hasAny(s.Store.Snapshot().List(api.DataplaneType, key.Mesh)) {
 		return warnings
 	}
+	warned := map[string]bool{}
+	for _, warning := range warnings {
+		addWithParents(warned, warning.Field)
+	}
 	for _, unresolved := range s.references.Unresolved(key, here) {
-		if !slices.ContainsFunc(warnings, func(v rest.Violation) bool { return strings.HasPrefix(v.Field+".", unresolved.Field+".") }) {
+		if !warned[unresolved.Field] {
 			warnings = append(warnings, rest.Violation{Field: unresolved.Field, Reason: unresolved.Reason})
+			addWithParents(warned, unresolved.Field)
 		}
 	}
 	return warnings
+}
+
+func addWithParents(fields map[string]bool, field string) {
+	for end := len(field); end >= 0; end = strings.LastIndexByte(field[:end], '.') {
+		fields[field[:end]] = true
+	}
 }
 
 func hasAny(resources iter.Seq[*api.Resource]) bool {
@@ -133,7 +143,7 @@ func (s *server) record(ctx context.Context, method string, revision api.Revisio
 
 func (s *server) apply(ctx context.Context, in *applyInput) (*body[rest.Applied], error) {
 	parsed, bodyErr := s.parse(&in.WriteInput)
-	prune, pruneErr := in.parse()
+	prune, pruneErr := in.parse(ctx)
 	if err := cmp.Or(bodyErr, pruneErr); err != nil {
 		return nil, err
 	}
