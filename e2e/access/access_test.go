@@ -1,4 +1,4 @@
-// Package access_test is about who gets in: mTLS, MeshTLS and MeshTrafficPermission, through real Envoys.
+// Package access_test is about who gets in: to each route of a global and a zone, and through real Envoys to a service.
 package access_test
 
 import (

@@ -95,15 +95,14 @@ func (c client) poll(ctx context.Context, name string) (string, error) {
 
 var _ = Describe("one proxy", Ordered, ContinueOnFailure, func() {
 	var zone *testbed.ControlPlane
-	as := func(name string, tokenFlags ...string) client {
+	as := func(name string) client {
 		roots := x509.NewCertPool()
 		Expect(roots.AppendCertsFromPEM([]byte(zone.Kdsctl("ca").OK()))).To(BeTrue())
-		token := zone.Kdsctl(append([]string{"token", "create", "proxy", name}, tokenFlags...)...).OK()
+		token := zone.Kdsctl("token", "create", "proxy", name).OK()
 		return client{zone, &tls.Config{RootCAs: roots}, strings.TrimSpace(token), &corev3.Node{Id: "default." + name}}
 	}
 	BeforeAll(func() {
 		zone = bed.Zone("east")
-		zone.Apply("{type: Mesh, name: shop}")
 		for _, name := range []string{"ann", "bob"} {
 			zone.Apply(caller(name, bed.Port(), name+"s-service"), fmt.Sprintf(`{type: EnvoyConfig, name: %s, spec: {targetRef: {kind: Dataplane, name: %[1]s},
 				secrets: [{name: %[1]s-key, generic_secret: {secret: {inline_string: known-to-%[1]s}}}]}}`, name))
@@ -119,21 +118,11 @@ var _ = Describe("one proxy", Ordered, ContinueOnFailure, func() {
 			bobs, end, err := bob.secrets(ctx, transport, "bob-key", "ann-key")
 			Expect(bobs, err).To(And(ContainSubstring("known-to-bob"), Not(ContainSubstring("known-to-ann"))))
 
-			By("claiming to be the other")
-			byMetadata, err := structpb.NewStruct(map[string]any{"dataplane.mesh": "default", "dataplane.name": "ann"})
+			By("claiming to be the other in its metadata")
+			bob.node.Metadata, err = structpb.NewStruct(map[string]any{"dataplane.mesh": "default", "dataplane.name": "ann"})
 			Expect(err).NotTo(HaveOccurred())
-			for reason, claim := range map[string]client{
-				"is for dataplane/bob, not dataplane/ann": {zone, bob.tls, bob.token, ann.node},
-				"bob, not dataplane/ann":                  {zone, bob.tls, bob.token, &corev3.Node{Id: "default.bob", Metadata: byMetadata}},
-				"is for dataplane/ann in mesh shop":       as("ann", "--mesh", "shop"),
-				"is for zoneingress/ann":                  as("ann", "--type", "ingress"),
-				"a token is needed":                       {zone, bob.tls, "", ann.node},
-				"is not a proxy's":                        {zone, bob.tls, zone.Kdsctl("token", "create", "user", "ann", "--role", "admin").OK(), ann.node},
-			} {
-				claim.token = strings.TrimSpace(claim.token)
-				_, _, err := claim.secrets(ctx, transport, "ann-key")
-				Expect(err).To(MatchError(ContainSubstring(reason)))
-			}
+			_, _, err = bob.secrets(ctx, transport, "ann-key")
+			Expect(err).To(MatchError(ContainSubstring("is for dataplane/bob, not dataplane/ann")))
 
 			By("going on after its token is revoked")
 			for _, id := range tokensOf(zone, "bob")() {

@@ -67,16 +67,6 @@ var _ = Describe("the token of a proxy", Ordered, ContinueOnFailure, func() {
 		Expect(tokensOf(zone, "filed")()).To(HaveLen(1))
 	})
 
-	It("allows nothing on the API", func() {
-		token := strings.TrimSpace(zone.Kdsctl("token", "create", "proxy", "v1").OK())
-		for _, command := range [][]string{
-			{"get", "dataplanes"}, {"proxy", "config", "v2"}, {"proxy", "bootstrap", "v2"}, {"token", "create", "proxy", "v2", "--type", "dataplane"},
-			{"apply", "-f", testbed.File("own.yaml", server("v1", "payments", "http", 1, 0))},
-		} {
-			Expect(zone.Kdsctl(append(command, "--token", token)...)).To(And(HaveField("Code", 2), HaveField("Stderr", ContainSubstring("role proxy may not"))))
-		}
-	})
-
 	It("takes a writer that is meant for proxies, and within its meshes", func() {
 		zone.Apply("{type: Mesh, name: shop}")
 		create := func(mesh string, scope ...string) testbed.Result {

@@ -1,0 +1,35 @@
+# One valid resource of each type that has a route for writing.
+- {type: Mesh, name: walked}
+- {type: Zone, name: walked}
+- {type: Secret, name: walked, data: eA==}
+- {type: GlobalSecret, name: walked, data: eA==}
+- {type: Dataplane, name: walked, networking: {address: 127.0.0.1}}
+- {type: ZoneIngress, name: walked, networking: {address: 127.0.0.1, port: 1}}
+- {type: ZoneEgress, name: walked, networking: {address: 127.0.0.1, port: 1}}
+- {type: Workload, name: walked, spec: {}}
+- {type: RolloutPlan, name: walked, spec: {waves: [{name: all}]}}
+- {type: EnvoyConfig, name: walked, spec: {targetRef: {kind: Dataplane, labels: {app: none}}, clusters: [{name: c, type: STATIC}]}}
+- {type: HostnameGenerator, name: walked, spec: {selector: {meshService: {matchLabels: {app: none}}}, template: walked.test}}
+- {type: MeshService, name: walked, spec: {selector: {dataplaneTags: {app: none}}, ports: [{port: 1}]}}
+- {type: MeshMultiZoneService, name: walked, spec: {selector: {meshService: {matchLabels: {app: none}}}, ports: [{port: 1}]}}
+- {type: MeshExternalService, name: walked, spec: {match: {type: HostnameGenerator, port: 1, protocol: tcp}, endpoints: [{address: 127.0.0.1, port: 1}]}}
+- {type: MeshZoneAddress, name: walked, spec: {address: 127.0.0.1, port: 1}}
+- {type: MeshIdentity, name: walked, spec: {}}
+- {type: MeshTrust, name: walked, spec: {trustDomain: walked, caBundles: [{type: Pem, pem: {value: <ca>}}]}}
+- {type: MeshOpenTelemetryBackend, name: walked, spec: {}}
+- {type: MeshAccessLog, name: walked, spec: {targetRef: &nobody {kind: Dataplane, labels: {app: none}}, rules: [{default: {backends: []}}]}}
+- {type: MeshCircuitBreaker, name: walked, spec: {targetRef: *nobody, rules: [{default: {connectionLimits: {maxConnections: 1}}}]}}
+- {type: MeshFaultInjection, name: walked, spec: {targetRef: *nobody, rules: [{default: {http: [{abort: {httpStatus: 500, percentage: 1}}]}}]}}
+- {type: MeshHealthCheck, name: walked, spec: {targetRef: *nobody, to: [{targetRef: {kind: Mesh}, default: {tcp: {}}}]}}
+- {type: MeshHTTPRoute, name: walked, spec: {targetRef: *nobody, to: [{targetRef: &service {kind: MeshService, name: none}, rules: [{matches: [{method: GET}], default: {}}]}]}}
+- {type: MeshTCPRoute, name: walked, spec: {targetRef: *nobody, to: [{targetRef: *service, rules: [{default: {backendRefs: [*service]}}]}]}}
+- {type: MeshLoadBalancingStrategy, name: walked, spec: {targetRef: *nobody, to: [{targetRef: {kind: Mesh}, default: {loadBalancer: {type: Random}}}]}}
+- {type: MeshMetric, name: walked, spec: {targetRef: *nobody, default: {}}}
+- {type: MeshPassthrough, name: walked, spec: {targetRef: *nobody, default: {passthroughMode: All}}}
+- {type: MeshProxyPatch, name: walked, spec: {targetRef: *nobody, default: {appendModifications: [{cluster: {operation: Remove}}]}}}
+- {type: MeshRateLimit, name: walked, spec: {targetRef: *nobody, rules: [{default: {local: {http: {requestRate: {num: 1, interval: 1s}}}}}]}}
+- {type: MeshRetry, name: walked, spec: {targetRef: *nobody, to: [{targetRef: {kind: Mesh}, default: {tcp: {maxConnectAttempt: 1}}}]}}
+- {type: MeshTimeout, name: walked, spec: {targetRef: *nobody, rules: [{default: {idleTimeout: 1s}}]}}
+- {type: MeshTLS, name: walked, spec: {targetRef: *nobody, rules: [{default: {mode: Strict}}]}}
+- {type: MeshTrace, name: walked, spec: {targetRef: *nobody, default: {backends: []}}}
+- {type: MeshTrafficPermission, name: walked, spec: {targetRef: *nobody, from: [{targetRef: {kind: Mesh}, default: {action: Allow}}]}}
