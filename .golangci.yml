@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, browser, deploy, postgres, kubernetes]
+  build-tags: [interop, soak, browser, deploy, postgres, kubernetes]
   timeout: 15m
 linters:
   default: standard

@@ -7,7 +7,7 @@ WITH_ENVOY = KDS_ENVOY="$$(tools/find-envoy.sh)" && export KDS_ENVOY &&
 # The build tags of the suites of make test-all.
 TAGS := browser,deploy,postgres,kubernetes
 
-.PHONY: build dist demo test-bin test test-all fuzz bench interop generate check-generated lint clean
+.PHONY: build dist demo test-bin test test-all soak fuzz bench interop generate check-generated lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -27,12 +27,20 @@ test-bin:
 
 # The suites mostly wait, so four run at once even on two cores. The longest go first.
 test: test-bin
-	$(GO_TEST) -p 4 ./e2e/nodrop ./e2e ./e2e/edge ./e2e/transports ./...
+	$(GO_TEST) -p 4 ./e2e/nodrop ./e2e ./e2e/edge ./e2e/transports ./e2e/robustness ./...
 
 # The suites that make test leaves out, because they need Chromium, Prometheus, PostgreSQL, Kubernetes, dpkg or the linters of deploy/.
 test-all: test-bin
 	$(GO_TEST) -tags $(TAGS) -p 4 ./e2e/dist ./e2e/kubernetes ./e2e/replicas ./e2e/dashboard ./e2e/deploy ./store/postgres
-	$(GO_TEST) -tags $(TAGS) ./e2e/backup ./e2e/formats ./e2e/promises -ginkgo.focus PostgreSQL
+	$(GO_TEST) -tags $(TAGS) ./e2e/robustness ./e2e/backup ./e2e/formats ./e2e/promises -ginkgo.focus PostgreSQL
+
+# Without the race detector, which would hide what memory does.
+SOAK_SEEDS := 2000
+SOAK_TIME := 30m
+SEED ?= $(shell date +%s)
+soak:
+	go test -count=1 -v -timeout 0 ./e2e/robustness/simulation -ginkgo.timeout 100h -seed $(SEED) -seeds $(SOAK_SEEDS)
+	$(WITH_ENVOY) go test -count=1 -v -timeout 0 -tags soak ./e2e/robustness -ginkgo.timeout 100h -ginkgo.focus soak -seed $(SEED) -soak $(SOAK_TIME)
 
 # By default Go spends up to a minute on shrinking each new input.
 FUZZ_TIME := 1m
@@ -55,7 +63,7 @@ check-generated:
 	@tools/check-generated.sh
 
 lint:
-	go vet -tags interop,$(TAGS) ./...
+	go vet -tags interop,soak,$(TAGS) ./...
 	$(WITH_LINTER) "$$linter" run ./...
 	$(WITH_LINTER) cd tools && go vet ./... && "$$linter" run --config ../.golangci.yml ./...
 

@@ -65,6 +65,7 @@ func medians(samples [][]float64, gauge int) (quarters [4]float64) {
 }
 
 var _ = It("in a soak kds keeps every promise, and grows in nothing", func() {
+	fmt.Println("seed", *seed)
 	w := startWorld(startProcess)
 	ctx, stop := w.observe()
 	size, lasting := schedule.Size{Steps: 400, Longest: 1500 * time.Millisecond}, []string{history.Global, "east"}

@@ -23,7 +23,7 @@ func RetiredTypes() []RetiredType {
 	const noGateway = "Nothing replaces it: kds serves no built-in gateway."
 	return []RetiredType{
 		synced("CircuitBreaker", "circuit-breakers", "Use MeshCircuitBreaker."),
-		{Type: "ContainerPatch", Replacement: "Nothing replaces it: kds injects no sidecars into pods."},
+		{Type: "ContainerPatch", Replacement: "Nothing replaces it: the sidecar that kds injects cannot be patched."},
 		synced("ExternalService", "external-services", "Use MeshExternalService."),
 		synced("FaultInjection", "fault-injections", "Use MeshFaultInjection."),
 		synced("HealthCheck", "health-checks", "Use MeshHealthCheck."),
