@@ -37,8 +37,8 @@ var _ = DescribeTable("a commit whose last fsync fails is in doubt, and is taken
 	resources.update = func(write func(*bbolt.Tx) error) error { Expect(db.Update(write)).To(Succeed()); return syscall.EIO }
 	Expect(s.Update(ctx, change)).Error().To(And(MatchError(syscall.EIO), MatchError(store.ErrInDoubt)))
 	resources.update = db.Update
-	conformance.Put(s, later...)
 	if len(later) > 0 {
+		conformance.Put(s, later...)
 		Expect(resources.Load()).To(HaveField("Records", BeEmpty()))
 	}
 	Expect(s.Close()).To(Succeed())
@@ -51,5 +51,6 @@ var _ = DescribeTable("a commit whose last fsync fails is in doubt, and is taken
 	Expect(reopened.Snapshot().Record("r")).To(BeNil())
 },
 	Entry("with the next commit", []*api.Resource{conformance.Secret("m", "next", "1")}, []string{"kept@1", "next@2"}),
+	Entry("with a write that changes nothing", []*api.Resource{conformance.Secret("m", "kept", "1")}, []string{"kept@1"}),
 	Entry("at a stop", nil, []string{"kept@1"}),
 )

@@ -10,7 +10,7 @@ const statusDelay = time.Second
 
 // Deferred wraps a backend for status: a commit returns at once, and the net
 // effect of all commits reaches the backend a second later. After a failure it
-// tries again with the next commit, and Close reports the last outcome.
+// tries again each second, and Close reports the last outcome.
 func Deferred(backend Backend) Backend { return &deferred{Backend: backend} }
 
 type deferred struct {
@@ -21,6 +21,7 @@ type deferred struct {
 	mu      sync.Mutex
 	pending *Commit
 	timer   *time.Timer
+	closed  bool
 }
 
 func (d *deferred) Commit(commit *Commit) error {
@@ -30,10 +31,15 @@ func (d *deferred) Commit(commit *Commit) error {
 		d.pending = NewCommit()
 	}
 	d.pending.absorb(commit)
-	if d.timer == nil {
+	d.schedule()
+	return nil
+}
+
+// schedule needs mu.
+func (d *deferred) schedule() {
+	if d.timer == nil && !d.closed {
 		d.timer = time.AfterFunc(statusDelay, func() { _ = d.flush() })
 	}
-	return nil
 }
 
 func (d *deferred) flush() error {
@@ -57,8 +63,14 @@ func (d *deferred) flush() error {
 			commit.absorb(d.pending)
 		}
 		d.pending = commit
+		d.schedule()
 	}
 	return err
 }
 
-func (d *deferred) Close() error { return errors.Join(d.flush(), d.Backend.Close()) }
+func (d *deferred) Close() error {
+	d.mu.Lock()
+	d.closed = true
+	d.mu.Unlock()
+	return errors.Join(d.flush(), d.Backend.Close())
+}

@@ -119,14 +119,17 @@ func (e *Engine) commit() {
 	e.waiting = &group{writes: NewCommit()}
 	e.mu.Unlock()
 
-	if current.done = true; current.writes.IsEmpty() {
-		return
-	}
+	current.done = true
 	writes := current.writes
+	// Even a transaction that changes nothing needs the undo: its answer says that the file holds what it has read.
 	if !e.undo.IsEmpty() {
 		writes = NewCommit()
 		writes.absorb(e.undo)
 		writes.absorb(current.writes)
+		writes.Head = result.head
+	}
+	if writes.IsEmpty() {
+		return
 	}
 	err := e.backend.Commit(writes)
 
@@ -153,6 +156,7 @@ func (e *Engine) Close() error {
 	e.mu.Lock()
 	wasClosed := e.closed
 	e.closed = true
+	last := e.waiting
 	e.mu.Unlock()
 	if wasClosed {
 		return nil
@@ -160,7 +164,7 @@ func (e *Engine) Close() error {
 	e.commit()
 	var undoErr, statusErr error
 	if !e.undo.IsEmpty() {
-		undoErr = e.backend.Commit(e.undo)
+		undoErr = last.err
 	}
 	if e.status != nil {
 		statusErr = e.status.Close()

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -87,3 +88,15 @@ var _ = Describe("group commit", func() {
 		Expect(conformance.Feed(s, 0)).To(Equal([]string{"c@1"}))
 	})
 })
+
+var _ = It("status that the disk has refused is written again, without waiting for more", func(ctx SpecContext) {
+	disk := &slowDisk{make(chan int), make(chan error)}
+	s, err := engine.Open(api.NewTypes(), disk, engine.Deferred(disk))
+	Expect(err).NotTo(HaveOccurred())
+	conformance.Put(s.Status(), conformance.Secret("m", "a", "1"))
+	for _, outcome := range []error{errors.New("disk full"), nil} {
+		Eventually(ctx, disk.started).Should(Receive(Equal(1)))
+		disk.outcomes <- outcome
+	}
+	Expect(s.Close()).To(Succeed())
+}, SpecTimeout(time.Minute))
