@@ -48,6 +48,9 @@ func (c *Commit) absorb(later *Commit) {
 	maps.Copy(c.Records, later.Records)
 }
 
+// MaxEpochs bounds the head, which every commit writes. A cursor of an older epoch is no longer known to be in the lineage.
+const MaxEpochs = 1000
+
 // Head is what a store knows of itself.
 type Head struct {
 	Identity string       `json:"identity"`
@@ -71,6 +74,7 @@ func (h Head) started() Head {
 	// No cursor names an epoch that wrote nothing, so restarts alone leave no trace.
 	h.Epochs = slices.DeleteFunc(slices.Clone(h.Epochs), func(e Epoch) bool { return e.First > h.Revision })
 	h.Epochs = append(h.Epochs, Epoch{ID: rand.Text()[:13], First: h.Revision + 1})
+	h.Epochs = h.Epochs[max(len(h.Epochs)-MaxEpochs, 0):]
 	return h
 }
 
