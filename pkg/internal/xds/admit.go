@@ -105,7 +105,7 @@ func lapseOf(call, admitted context.Context) error {
 
 // admit authenticates a gRPC stream by its first request, and has it served for as long as its credentials last.
 func (s *Server) admit(ctx context.Context, carrier transport, serve func(context.Context, Caller, transport, message) error) error {
-	first, err := carrier.receive()
+	first, err := firstRequest(carrier.receive)
 	if err != nil {
 		return err
 	}
@@ -117,6 +117,24 @@ func (s *Server) admit(ctx context.Context, carrier transport, serve func(contex
 	}
 	err = serve(admitted, caller, whileAdmitted{carrier, admitted.Err}, first)
 	return cmp.Or(lapseOf(ctx, admitted), err)
+}
+
+// firstRequest bounds the time for which a stream is open with nobody authenticated.
+// The caller's return ends the stream, and with it receive.
+func firstRequest[Request any](receive func() (Request, error)) (none Request, _ error) {
+	var first Request
+	received := make(chan error, 1)
+	go func() {
+		var err error
+		first, err = receive()
+		received <- err
+	}()
+	select {
+	case err := <-received:
+		return first, err
+	case <-time.After(patience):
+		return none, status.Errorf(codes.DeadlineExceeded, "the stream has sent no request within %s", patience)
+	}
 }
 
 // whileAdmitted is a transport that sends nothing once the credentials have lapsed.

@@ -19,7 +19,7 @@ type drainReports struct {
 }
 
 func (d *drainReports) StreamHealthCheck(stream healthv3.HealthDiscoveryService_StreamHealthCheckServer) error {
-	first, err := stream.Recv()
+	first, err := firstRequest(stream.Recv)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,8 @@ const (
 	readBufferSize = 2 << 10
 	// patience is long, because the thread on which Envoy talks to its zone also works through its configuration.
 	patience = time.Minute
+	// idleTimeout closes a connection that has no stream and no request.
+	idleTimeout = 2 * time.Minute
 )
 
 // The servers that share the port.
@@ -47,7 +49,7 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 		grpc.MaxRecvMsgSize(maxRequestSize),
 		// Past the limit Envoy would open a second connection, and outside ADS that is another session.
 		grpc.MaxConcurrentStreams(math.MaxInt32),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 15 * time.Second, MaxConnectionIdle: idleTimeout}),
 		grpc.ForceServerCodecV2(nackCodec{encoding.GetCodecV2(protocodec.Name)}),
 		// A window that adapts costs a ping and its answer for every ACK.
 		grpc.StaticStreamWindowSize(requestWindow), grpc.StaticConnWindowSize(requestWindow),
@@ -66,7 +68,7 @@ func (s *Server) servePort(ctx context.Context, listener net.Listener) error {
 	}
 	routes.LogMethods(s.config.Logger, "xds", streams)
 	requests := &http.Server{
-		Handler: http.MaxBytesHandler(handlers, maxRequestSize), ReadHeaderTimeout: patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: http.MaxBytesHandler(handlers, maxRequestSize), ReadHeaderTimeout: patience, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}
