@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/kds-mesh/kds/internal/envoyproto"
 	"github.com/kds-mesh/kds/internal/meshca"
 	"github.com/kds-mesh/kds/internal/rawconfig"
 )
@@ -108,6 +109,8 @@ func checkEnvoyConfig(root field, r *Resource) {
 }
 
 func (c *EnvoyConfig) holdsSecret() bool {
-	return slices.ContainsFunc(c.Clusters, func(r EnvoyCluster) bool { return rawconfig.HoldsSecret(r.RawMessage) }) ||
-		slices.ContainsFunc(slices.Concat(c.Listeners, c.Routes, c.Endpoints, c.Secrets), func(r EnvoyResource) bool { return rawconfig.HoldsSecret(r.RawMessage) })
+	return slices.ContainsFunc(c.Clusters, func(r EnvoyCluster) bool { return envoyproto.HoldsCredential("", r.RawMessage) }) ||
+		slices.ContainsFunc(slices.Concat(c.Listeners, c.Routes, c.Endpoints, c.Secrets), func(r EnvoyResource) bool {
+			return envoyproto.HoldsCredential("", r.RawMessage)
+		})
 }

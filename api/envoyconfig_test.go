@@ -117,6 +117,7 @@ var _ = Describe("an EnvoyConfig", func() {
 		Entry("a key among the certificates", tls(`tls_certificates: [{certificate_chain: {inline_string: "-----BEGIN PRIVATE KEY-----"}}]`), true),
 		Entry("a token", `secrets: [{name: s, generic_secret: {secret: {inline_string: x}}}]`, true),
 		Entry("a password in an unchecked extension", listener("filters.network.redis_proxy.v3.RedisProxy", `downstream_auth_password: {inline_string: x}`), true),
+		Entry("an API key", listener("filters.http.api_key_auth.v3.ApiKeyAuth", `credentials: [{key: k, client: c}]`), true),
 		Entry("a key in a file", tls(`tls_certificates: [{private_key: {filename: /k}, certificate_chain: {inline_string: c}}]`), false),
 		Entry("a key in a Secret", tls(`tls_certificates: [{private_key: {secret: k}}]`), false),
 	)

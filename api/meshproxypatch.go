@@ -3,6 +3,8 @@ package api
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/kds-mesh/kds/internal/envoyproto"
 )
 
 // MeshProxyPatchType is the type of [MeshProxyPatch].
@@ -96,10 +98,33 @@ func meshProxyPatchDescriptor() *Descriptor {
 		applied("they apply it to sidecars")
 }
 
-// A patch can give a listener or a cluster its own TLS key.
+// A patch can give a listener or a cluster its own TLS key, and a filter its passwords.
 func (p *MeshProxyPatch) holdsSecret() bool {
 	return slices.ContainsFunc(p.Default.AppendModifications, func(patch ProxyPatch) bool {
 		text, err := json.Marshal(patch)
-		return err != nil || privateKeyPattern.Match(text)
+		return err != nil || privateKeyPattern.Match(text) || slices.ContainsFunc(patch.contents(), PatchContent.holdsSecret)
 	})
+}
+
+func (p ProxyPatch) contents() (contents []PatchContent) {
+	if p.Cluster != nil {
+		contents = append(contents, p.Cluster.PatchContent)
+	}
+	if p.Listener != nil {
+		contents = append(contents, p.Listener.PatchContent)
+	}
+	if p.VirtualHost != nil {
+		contents = append(contents, p.VirtualHost.PatchContent)
+	}
+	for _, filter := range []*FilterPatch{p.NetworkFilter, p.HTTPFilter} {
+		if filter != nil {
+			contents = append(contents, filter.PatchContent)
+		}
+	}
+	return contents
+}
+
+func (c PatchContent) holdsSecret() bool {
+	return c.Value != nil && envoyproto.HoldsCredential("", []byte(*c.Value)) ||
+		slices.ContainsFunc(c.JSONPatches, func(p JSONPatch) bool { return envoyproto.HoldsCredential(p.Path, p.Value) })
 }

@@ -18,9 +18,9 @@ type secretHolder interface {
 	holdsSecret() bool
 }
 
-// HoldsSecret reports whether the spec is a secret or has a private key in it,
-// so that only those who may read secrets should see it. A reference to a
-// Secret or to a file does not count.
+// HoldsSecret reports whether the spec is a secret or has a private key, or one of
+// Envoy's credentials, in it, so that only those who may read secrets should see
+// it. A reference to a Secret or to a file does not count.
 func (r *Resource) HoldsSecret() bool {
 	if r.UnknownFields() != nil && privateKeyPattern.Match(r.foreign.json) {
 		return true

@@ -37,6 +37,9 @@ var _ = Describe("secrets in a spec", func() {
 		Entry("an issuer's inline key", api.MeshIdentityType, issuer(`type: InsecureInline, insecureInline: {value: k}`), true),
 		Entry("an issuer's key in a variable", api.MeshIdentityType, issuer(`type: EnvVar, envVar: {name: K}`), false),
 		Entry("a key in a patch", api.MeshProxyPatchType, patch(`metadata: {filter_metadata: {tls: {private_key: {inline_bytes: eA==}}}}`), true),
+		Entry("an API key in a patch", api.MeshProxyPatchType, patch(`metadata: {filter_metadata: {auth: {credentials: [{key: k, client: c}]}}}`), true),
+		Entry("an API key in a JSON patch", api.MeshProxyPatchType,
+			`default: {appendModifications: [{httpFilter: {operation: Patch, match: {name: auth}, jsonPatches: [{op: add, path: /credentials/0/key, value: k}]}}]}`, true),
 		Entry("a plain patch", api.MeshProxyPatchType, patch(`name: a`), false),
 		Entry("a type without room for one", api.WorkloadType, ``, false),
 	)
@@ -52,6 +55,7 @@ var _ = Describe("secrets in a spec", func() {
 		Entry("a key in the place of its source", api.MeshIdentityType, issuer(`type: InsecureInline, insecureInline: `+key)),
 		Entry("a key as a root", api.MeshTrustType, `trustDomain: a, caBundles: [{type: Pem, pem: {value: `+key+`}}]`),
 		Entry("a malformed patch", api.MeshProxyPatchType, patch(`inline_string: [c2VzYW1l`)),
+		Entry("an API key in a malformed patch", api.MeshProxyPatchType, patch(`credentials: [{key: c2VzYW1l`)),
 		Entry("a password in a URL", api.MeshTraceType, `default: {backends: [{type: Datadog, datadog: {url: "http://u:c2VzYW1l@a:1"}}]}`),
 	)
 })

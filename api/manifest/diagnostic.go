@@ -18,7 +18,7 @@ const (
 
 // A document that did not parse has no known type, so its words decide whether
 // it may hold a secret.
-var secretPattern = regexp.MustCompile(`(?i)secret|inline|authorization|password|token|\bdata"?\s*:|(private|client)[ _]?key|://[^/\s]*@`)
+var secretPattern = regexp.MustCompile(`(?i)secret|inline|authorization|password|token|credential|cookie|context_?extensions|(api|json)[-_]?key|\bdata"?\s*:|(private|client)[ _]?key|://[^/\s]*@`)
 
 // Diagnostic is a problem and its place in a file.
 type Diagnostic struct {

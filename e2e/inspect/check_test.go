@@ -170,6 +170,16 @@ var _ = Describe("a global with proxies on ADS, REST and files", Ordered, Contin
 		Expect(kdsctl("proxy", "config", "web").OK()).To(And(ContainSubstring(`"pem": "[a PRIVATE KEY, redacted]"`), Not(ContainSubstring(content))))
 	})
 
+	It("shows no credential that Envoy does not mark, and still finds its cluster in the dump", func() {
+		east.Settle(global)
+		global.Apply(addCluster("bearer", `type: STATIC, metadata: {filter_metadata: {mine: {access_token: sesame, header: {value: sesame, key: x-api-key}}}},
+			health_checks: [{timeout: 1s, interval: 1s, healthy_threshold: 1, unhealthy_threshold: 1,
+				http_health_check: {path: /shown, request_headers_to_add: [{header: {key: Authorization, value: sesame}}]}}]`))
+		DeferCleanup(remove, global, api.MeshProxyPatchType, "bearer")
+		Eventually(checking("meshproxypatch", "bearer", "--proxy", "web")).Should(ends(0, "is in the dynamic part.*CDS bearer"))
+		Expect(kdsctl("proxy", "config", "web").OK()).To(And(ContainSubstring("/shown"), Not(ContainSubstring("sesame"))))
+	})
+
 	It("sees from Envoy's own counters that nothing arrives", func() {
 		east.Settle(global)
 		files.Signal(syscall.SIGSTOP) // its Envoy runs on

@@ -44,7 +44,7 @@ func (z *zone) AdminOutput(ctx context.Context, query mux.AdminQuery) ([]byte, e
 	if err != nil {
 		return nil, fmt.Errorf("the admin port of %s: %w (on another machine it must listen on more than loopback: see --admin-address)", query.Proxy, err)
 	}
-	return masked.Keys(output), nil
+	return masked.AdminOutput(query.Output, output), nil
 }
 
 func fetch(ctx context.Context, page *url.URL) ([]byte, error) {

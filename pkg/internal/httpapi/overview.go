@@ -101,7 +101,7 @@ func (s *server) addAdminRoutes(d *api.Descriptor, prefix string) {
 					return nil, failure(http.StatusBadGateway, "%v", err)
 				}
 				// A Kuma zone hides only what Envoy does.
-				if content = masked.Keys(content); output == mux.ConfigDump || query.JSON {
+				if content = masked.AdminOutput(output, content); output == mux.ConfigDump || query.JSON {
 					return &raw{jsonType, content}, nil
 				}
 				return &raw{"text/plain; charset=utf-8", content}, nil

@@ -45,3 +45,15 @@ var _ = DescribeTable("Detail looks for a policy's cluster in the dump", func(se
 	Entry("and takes none that is warming", "dynamic_warming_clusters", "2s", 1),
 	Entry("and takes no static one", "static_clusters", "2s", 1),
 )
+
+var _ = It("Render shows no credential, whether or not kds knows its extension and Envoy marks it", func() {
+	s := memory.New(api.NewTypes())
+	fixture.Put(s, `{type: Dataplane, name: edge, networking: {address: 10.0.0.1}}`,
+		`{type: EnvoyConfig, name: edge, spec: {targetRef: {kind: Dataplane, name: edge}, clusters: [{name: c, type: STATIC,
+			health_checks: [{timeout: 1s, interval: 1s, healthy_threshold: 1, unhealthy_threshold: 1,
+				http_health_check: {path: /shown, request_headers_to_add: [{header: {key: Authorization, value: sesame}}]}}],
+			typed_extension_protocol_options: {a: {"@type": type.googleapis.com/envoy.extensions.filters.http.api_key_auth.v3.ApiKeyAuth,
+				credentials: [{key: sesame, client: c}], key_sources: [{header: x-shown}]}}}]}}`)
+	rendered, err := inspect.Render(s.Snapshot(), api.Key{Type: api.DataplaneType, Mesh: "default", Name: "edge"})
+	Expect(fmt.Sprintf("%s", rendered.Clusters), err).To(And(ContainSubstring("/shown"), ContainSubstring("x-shown"), Not(ContainSubstring("sesame"))))
+})

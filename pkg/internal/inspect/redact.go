@@ -20,9 +20,9 @@ const (
 	keyMarker = "PRIVATE KEY"
 )
 
-var secretMember = regexp.MustCompile(`(?i)(private|client)_?key|password|_secret$`)
+var secretMember = regexp.MustCompile(`(?i)(private|client)_?key|password|auth_?username|_secret$`)
 
-// redacted returns a copy without what Envoy's protos mark as sensitive, and without any key in another place.
+// redacted returns a copy without what Envoy's protos mark as sensitive, and without any key or credential in another place.
 func redacted(payload *anypb.Any) *anypb.Any {
 	payload = proto.CloneOf(payload)
 	envoyproto.Visit(payload, func(message proto.Message) bool {
@@ -32,10 +32,11 @@ func redacted(payload *anypb.Any) *anypb.Any {
 					free.Fields[name] = structpb.NewStringValue(hidden)
 				}
 			}
+			envoyproto.VisitCredentials(free, func(value *structpb.Value) { value.Kind = &structpb.Value_StringValue{StringValue: hidden} })
 		}
 		m := message.ProtoReflect()
 		m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-			if sensitive, _ := proto.GetExtension(field.Options(), udpa.E_Sensitive).(bool); sensitive || holdsKey(field, value) {
+			if sensitive, _ := proto.GetExtension(field.Options(), udpa.E_Sensitive).(bool); sensitive || holdsKey(field, value) || envoyproto.IsUnmarkedCredential(m, field) {
 				hide(m, field)
 			}
 			return true

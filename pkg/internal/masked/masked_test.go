@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kds-mesh/kds/api"
+	"github.com/kds-mesh/kds/mux"
 	"github.com/kds-mesh/kds/pkg/internal/fixture"
 	"github.com/kds-mesh/kds/pkg/internal/masked"
 )
@@ -60,4 +61,14 @@ var _ = DescribeTable("Keys", func(text, wanted string) { Expect(string(masked.K
 		`[{"inline_bytes": "W2EgUFJJVkFURSBLRVksIHJlZGFjdGVkXQ=="}, {"inline_bytes":"QQ=="}]`),
 	Entry("takes one with headers", `-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4\nQg==\n-----END RSA PRIVATE KEY-----`, "[a PRIVATE KEY, redacted]"),
 	Entry("keeps JSON whole around one that is cut short", `{"a": "-----BEGIN PRIVATE KEY-----\nQg\"", "b": "c"}`, `{"a": "[a PRIVATE KEY, redacted]\"", "b": "c"}`),
+)
+
+var _ = DescribeTable("AdminOutput", func(text, wanted string) {
+	Expect(masked.AdminOutput(mux.ConfigDump, []byte(text))).To(MatchJSON(wanted))
+},
+	Entry("takes out a token", `{"access_token": "a\"b", "token_endpoint": "c"}`, `{"access_token": "[redacted]", "token_endpoint": "c"}`),
+	Entry("takes out a header in either order", `[{"key": "Authorization",
+		"value": "a"}, {"value": "b", "key": "x-api-key"}, {"key": "x-tenant", "value": "c"}]`,
+		`[{"key": "Authorization", "value": "[redacted]"}, {"key": "x-api-key", "value": "[redacted]"}, {"key": "x-tenant", "value": "c"}]`),
+	Entry("takes out a source", `{"local_jwks": { "inline_bytes": "QQ=="}}`, `{"local_jwks": {"inline_string": "[redacted]"}}`),
 )
