@@ -78,6 +78,13 @@ func metricSpecs(m *mesh) {
 		Expect(testbed.Fetch("http://" + testbed.Loopback(port) + "/metrics")).To(And(ContainSubstring(`orders{path="/own"} 3`), ContainSubstring("answered 503")))
 	})
 
+	It("opens a port on only one of the proxies that share an address", func() {
+		m.apply(api.MeshMetricType, "web", fmt.Sprintf(`default: {backends: [{type: Prometheus, prometheus: {port: %d}}]}`, port))
+		Eventually(scrape).WithArguments("/metrics").Should(ContainElement("envoy_server_live"))
+		Expect(append(m.zone.Proxy("web")().Problems, m.zone.Proxy("backend")().Problems...)).To(ContainElement(ContainSubstring("has the same address")))
+		Expect(call(m.toBackend, "GET /").Status).To(Equal(http.StatusOK))
+	})
+
 	It("never serves in plaintext what is to have TLS", func() {
 		closed := bed.Port()
 		m.apply(api.MeshMetricType, "web", on("web")+fmt.Sprintf(`default: {backends: [

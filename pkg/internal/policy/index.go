@@ -66,6 +66,8 @@ const (
 	subsetsOf
 	// listenerOf is the address and the server names of one of the zone's ingresses and egresses.
 	listenerOf
+	// onHost is the Dataplanes that have one address.
+	onHost
 )
 
 func named(s subject, mesh, name string) Topic {
@@ -82,7 +84,7 @@ type Index struct {
 	types      []api.Type
 	appliers   []applier
 	dataplanes *inventory.Inventory
-	// filed holds the policies and the MeshServices.
+	// filed holds the policies, the MeshServices, and the Dataplanes by address.
 	filed inventory.Buckets[Topic]
 	// protocols counts the inbounds of each service tag by protocol.
 	protocols map[Topic]map[plain.Protocol]int
@@ -139,6 +141,7 @@ func (x *Index) Trace(state store.Snapshot, tell func(*api.Resource, []Topic)) [
 		switch r.Spec.(type) {
 		case *meshpb.Dataplane:
 			touch(x.replaceDataplane(old, current)...)
+			touch(x.refile(old, current, hostTopics)...)
 		case *api.MeshService:
 			if topics := x.refile(old, current, serviceTopics); !resolvesAlike(old, current) {
 				touch(topics...)

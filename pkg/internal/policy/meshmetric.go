@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ func meshMetricApplier() applier {
 
 // addMetrics opens a port for each Prometheus backend of the merged MeshMetric.
 func (b *builder) addMetrics() {
-	settings := merged(inboundEntries(b, nil, func(p *api.MeshMetric) []api.Metrics { return []api.Metrics{p.Default} }))
+	settings := b.metricSettings()
 	address := b.proxy.Spec.(*meshpb.Dataplane).GetNetworking().GetAddress()
 	var metrics plain.Metrics
 	for _, sink := range settings.Backends {
@@ -45,6 +46,37 @@ func (b *builder) addMetrics() {
 	b.result.Metrics = &metrics
 }
 
+func (b *builder) metricSettings() api.Metrics {
+	return merged(inboundEntries(b, nil, func(p *api.MeshMetric) []api.Metrics { return []api.Metrics{p.Default} }))
+}
+
+// hostTopics files a Dataplane with those, of any mesh, that are taken to share its ports.
+func hostTopics(dataplane *api.Resource) []Topic {
+	networking := dataplane.Spec.(*meshpb.Dataplane).GetNetworking()
+	return []Topic{named(onHost, "", networking.GetAddress()+" "+networking.GetAdvertisedAddress())}
+}
+
+// earlierClaim returns the oldest Dataplane at the proxy's address whose MeshMetric asks for a port, or nil if that is
+// the proxy. Envoys that are sent one port at once all bind it, and those that then fail to listen crash.
+func (b *builder) earlierClaim(port uint32) *api.Resource {
+	neighbours := slices.SortedFunc(maps.Values(b.filed[b.dependOn(hostTopics(b.proxy)[0])]), func(x, y *api.Resource) int {
+		return cmp.Or(x.Created.Compare(y.Created), x.Compare(y.Key))
+	})
+	for _, neighbour := range neighbours {
+		if neighbour.Key == b.proxy.Key {
+			break
+		}
+		other := &builder{Index: b.Index, proxy: neighbour, topics: b.topics}
+		other.selectGeneral()
+		for _, sink := range other.metricSettings().Backends {
+			if sink.Type == "Prometheus" && sink.Prometheus.Port == port {
+				return neighbour
+			}
+		}
+	}
+	return nil
+}
+
 func metricsPath(path *string) string {
 	return "/" + strings.TrimPrefix(valueOr(path, "/metrics"), "/")
 }
@@ -54,6 +86,9 @@ func (b *builder) addMetricsPort(metrics *plain.Metrics, ip string, sink api.Pro
 	address, err := socket(ip, sink.Port)
 	if err != nil {
 		return err
+	}
+	if owner := b.earlierClaim(sink.Port); owner != nil {
+		return fmt.Errorf("%s has the same address and is older; give each a port of its own", owner.Key)
 	}
 	port := plain.MetricsPort{Address: address, Paths: []string{metricsPath(sink.Path)}}
 	switch mode := cmp.Or(sink.TLS, &api.ScrapeTLS{}).Mode; {

@@ -175,6 +175,28 @@ var _ = Describe("Index", func() {
 		}
 	})
 
+	It("gives a port for metrics to the oldest proxy at an address that asks for it", func() {
+		metric := func(target string, port int) string {
+			return fmt.Sprintf("{type: MeshMetric, name: port-%d, spec: {targetRef: {%s}, default: {backends: [{type: Prometheus, prometheus: {port: %[1]d}}]}}}", port, target)
+		}
+		younger := api.Key{Type: api.DataplaneType, Mesh: "default", Name: "younger"}
+		Expect(build(backend(younger.Name, "10.0.0.1", ""), metric(mesh, 5670)).Metrics.Ports).To(HaveLen(1))
+		proxy, topics := index.Build(younger)
+		Expect(proxy.Metrics).To(BeNil())
+		Expect(proxy.Problems).To(ConsistOf(ContainSubstring("dataplane/web has the same address")))
+
+		fixture.Put(s, metric("kind: Dataplane, labels: {app: web}", 5671))
+		Expect(index.Update(s.Snapshot())).To(ContainElement(BeElementOf(topics)))
+		proxy, topics = index.Build(younger)
+		Expect(proxy.Metrics.Ports).To(HaveLen(1))
+
+		fixture.Put(s, strings.Replace(web, "app: web", "app: other", 1))
+		Expect(index.Update(s.Snapshot())).To(ContainElement(BeElementOf(topics)))
+		build(strings.NewReplacer("app: web", "app: other", "address:", "advertisedAddress: 192.0.2.1, address:").Replace(web))
+		proxy, _ = index.Build(younger)
+		Expect(proxy.Metrics.Ports).To(HaveLen(1))
+	})
+
 	DescribeTable("marks a proxy for rebuilding only when a change may concern it",
 		func(document string, concerned bool) {
 			index.Update(s.Snapshot())
