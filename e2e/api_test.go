@@ -106,6 +106,15 @@ var _ = Describe("the REST API", Ordered, ContinueOnFailure, func() {
 			And(HaveField("Status", 413), HaveField("Detail", ContainSubstring("limit of 32 MiB"))))
 	})
 
+	It("takes from kdsctl a large text of the characters that HTML escapes, and gives it back as written", func() {
+		text := strings.Repeat("<&>", 100_000) + `\\u003c`
+		file := testbed.File("markup.json", `{"type": "MeshAccessLog", "name": "markup", "spec": {"to": [{"targetRef": {"kind": "Mesh"},
+			"default": {"backends": [{"type": "File", "file": {"path": "/dev/stdout", "format": {"type": "Plain", "plain": "`+text+`"}}}]}}]}}`)
+		global.Kdsctl("apply", "-f", file).OK()
+		Expect(global.Kdsctl("get", "meshaccesslog", "markup", "-o", "json").OK()).To(ContainSubstring(`"` + text + `"`))
+		global.Kdsctl("delete", "meshaccesslog", "markup").OK()
+	})
+
 	It("drops an unknown field with a warning when asked to", func() {
 		Expect(request("PUT", global.URL+"/meshes/lax?validate=warn", `{"type":"Mesh","name":"lax","extra":1}`)).To(
 			And(HaveField("Status", 201), HaveField("Body", ContainSubstring(`{"warnings":["unknown field \"extra\"`))))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/jsontext"
 )
 
 // collectionPath is that of all meshes if mesh is empty.
@@ -72,7 +73,7 @@ func (c *Client) applyCall(path string, resources []*api.Resource, options Apply
 	if options.PruneMesh != "" {
 		query.Set("pruneMesh", options.PruneMesh)
 	}
-	return call{method: http.MethodPost, path: path, query: query, body: body}, err
+	return call{method: http.MethodPost, path: path, query: query, body: jsontext.WithoutHTMLEscapes(body)}, err
 }
 
 // Get returns one resource by its stored name.

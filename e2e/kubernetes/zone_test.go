@@ -164,7 +164,7 @@ var _ = Describe("a Kubernetes zone and a Universal zone under one global", Orde
 	})
 
 	It("gives up on a copy that is too large for etcd", func(ctx SpecContext) {
-		// Go's JSON spells each "<" in six bytes, so kdsctl could not send this.
+		// Go's JSON spells each "<" in six bytes, so the copy is larger than the resource may be.
 		large := `{"type": "MeshAccessLog", "mesh": "mesh", "name": "large", "spec": {"targetRef": {"kind": "Dataplane", "labels": {"app": "none"}}, "to": [{"targetRef": {"kind": "Mesh"},
   "default": {"backends": [{"type": "File", "file": {"path": "/dev/stdout", "format": {"type": "Plain", "plain": "` + strings.Repeat("<", 300_000) + `"}}}]}}]}}`
 		put, err := http.NewRequestWithContext(ctx, http.MethodPut, global.URL+"/meshes/mesh/meshaccesslogs/large", strings.NewReader(large))

@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/jsontext"
 	"github.com/kds-mesh/kds/internal/terminal"
 )
 
@@ -40,7 +41,7 @@ func show[T any](cmd *cobra.Command, format *choice, result T, fill func(*table)
 func writeAs(w io.Writer, format string, jsonText []byte) error {
 	if format == "json" {
 		var indented bytes.Buffer
-		if err := json.Indent(&indented, jsonText, "", "  "); err != nil {
+		if err := json.Indent(&indented, jsontext.WithoutHTMLEscapes(jsonText), "", "  "); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintln(w, indented.String())

@@ -17,6 +17,7 @@ import (
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/client"
 	"github.com/kds-mesh/kds/api/rest"
+	"github.com/kds-mesh/kds/internal/jsontext"
 	"github.com/kds-mesh/kds/internal/terminal"
 	"github.com/kds-mesh/kds/pkg/internal/inventory"
 )
@@ -157,7 +158,7 @@ func writeWatched(cmd *cobra.Command, format string, news []watched, isFirst boo
 		case format == "table":
 			fmt.Fprintf(&text, row, n.Kind, n.Revision, cell(r.Mesh), cell(r.WrittenName()), cell(r.Zone()))
 		case format == "json":
-			fmt.Fprintf(&text, "%s\n", form)
+			fmt.Fprintf(&text, "%s\n", jsontext.WithoutHTMLEscapes(form))
 		default:
 			text.WriteString("---\n")
 			if err := writeAs(&text, format, form); err != nil {
