@@ -79,6 +79,17 @@ func patchSpecs(m *mesh) {
 		Eventually(answer(m.toBackend, "GET /")).Should(HaveField("Status", http.StatusTeapot))
 	})
 
+	It("passes a check if a match hits on some of the proxies, and not if it hits on none", func() {
+		check := func(flags ...string) testbed.Result {
+			return m.zone.Kdsctl(append([]string{"check", "meshproxypatch", "all", "-m", "shop"}, flags...)...)
+		}
+		m.apply(api.MeshProxyPatchType, "all", modifications(`{cluster: {operation: Patch, match: {name: backend}, value: "connect_timeout: 3s"}}`))
+		Expect(check()).To(testbed.Exit(0, "followed to"))
+		Expect(check("--proxy", "backend")).To(testbed.Exit(1, "FAIL.*matches nothing"))
+		m.apply(api.MeshProxyPatchType, "all", modifications(`{cluster: {operation: Remove, match: {name: absent}}}`))
+		Expect(check()).To(testbed.Exit(1, "FAIL.*matches nothing on any proxy"))
+	})
+
 	It("reports a match that hits nothing, and keeps the configuration when a patch fails", func() {
 		m.apply(api.MeshProxyPatchType, "web", on("web")+modifications(`{cluster: {operation: Remove, match: {name: "outbound:passthrough:ipv4"}}}`))
 		Expect(m.zone.Proxy("web")().Problems).To(ConsistOf("meshproxypatch/web: spec.default.appendModifications[0] matches nothing"))

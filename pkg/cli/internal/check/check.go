@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -40,11 +41,13 @@ type walk struct {
 	server    Server
 	zones     []rest.ZoneProgress
 	concerned rest.Concerned
+	// unmatched counts, for each modification of a patch, the proxies on which it matches nothing.
+	unmatched map[string]int
 }
 
 // Run fails only if the server does.
 func Run(ctx context.Context, server Server, question Question) (Report, error) {
-	w := &walk{Question: question, server: server, Report: Report{Verdict: InEffect}}
+	w := &walk{Question: question, server: server, Report: Report{Verdict: InEffect}, unmatched: map[string]int{}}
 	for _, link := range []func(context.Context) error{w.stored, w.delivered, w.proxies, w.settled} {
 		if err := link(ctx); err != nil || w.Broken != "" {
 			return w.Report, err
@@ -145,6 +148,14 @@ func (w *walk) proxies(ctx context.Context) (err error) {
 		w.Steps = slices.Clone(before)
 		if err := w.follow(ctx, proxy); err != nil || w.Broken != "" {
 			return err
+		}
+	}
+	for _, problem := range slices.Sorted(maps.Keys(w.unmatched)) {
+		if w.unmatched[problem] == followed {
+			w.Steps = before
+			w.add(Wins, Failed, "%s on any proxy that was followed (%d)", problem, followed)
+			w.end(NotApplied, proxyCommand("config", candidates[0]))
+			return nil
 		}
 	}
 	if total := max(w.concerned.Total, followed); total > 1 {

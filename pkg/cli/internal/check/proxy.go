@@ -20,7 +20,8 @@ type visit struct {
 	proxy  rest.Cause
 	detail rest.ProxyDetail
 	// behind is nil unless the proxy is known to lack the resource.
-	behind *rest.ProxyProgress
+	behind       *rest.ProxyProgress
+	hasUnmatched bool
 }
 
 func (w *walk) follow(ctx context.Context, proxy rest.Cause) error {
@@ -133,6 +134,7 @@ func (v *visit) wins() {
 		return
 	}
 	switch {
+	case v.hasUnmatched:
 	case won > 0:
 		v.add(Wins, OK, "wins the merge: nothing overrides what it sets (settings: %d)", won)
 	case len(v.detail.Effect.Resources)+len(v.detail.Effect.Removed) == 0 && v.detail.Rejection == "":
@@ -145,7 +147,13 @@ func (v *visit) wins() {
 func (v *visit) isLeftOut() (found bool) {
 	title := api.Key{Type: v.Resource.Type, Name: v.Resource.DisplayName()}.String()
 	for _, problem := range v.detail.Problems {
-		if text := strings.TrimPrefix(problem, "a match of "); strings.HasPrefix(text, title+" ") || strings.HasPrefix(text, title+":") {
+		switch text := strings.TrimPrefix(problem, "a match of "); {
+		case !strings.HasPrefix(text, title+" ") && !strings.HasPrefix(text, title+":"):
+		case v.Proxy.Name == "" && strings.HasSuffix(text, " matches nothing"): // it may be meant for the others
+			v.add(Wins, Noted, "%s on %s", problem, v.proxy.Name)
+			v.unmatched[problem]++
+			v.hasUnmatched = true
+		default:
 			v.add(Wins, Failed, "%s", problem)
 			found = true
 		}
