@@ -166,9 +166,12 @@ revision \d+ is live: 2 of 2 zones, 2 of 2 affected proxies`))
 			return fmt.Sprintf("{type: MeshTimeout, name: %s, spec: {targetRef: {kind: MeshSubset, tags: {kuma.io/service: web}}, to: [{targetRef: {kind: Mesh}, default: {%s}}]}}", name, settings)
 		}
 		const held = "http: {requestTimeout: 7s}"
-		isRejected := HaveField("State", rest.Rejected)
-		Expect(wait(global, global.Apply(brokenPatch, timeout("held", held)))).To(isRejected)
-		Expect(wait(global, global.Apply(timeout("repeat", held+", connectionTimeout: 3s")))).To(isRejected)
+		// A wait ends at the first rejection, and the next write could then share a response with it in the other zone.
+		rejectedInBoth := exit(1, `east +rejected +.*1 rejected`, `west +rejected +.*1 rejected`)
+		global.Apply(brokenPatch, timeout("held", held))
+		Eventually(status("meshtimeout", "held")).Should(rejectedInBoth)
+		global.Apply(timeout("repeat", held+", connectionTimeout: 3s"))
+		Eventually(status("meshtimeout", "repeat")).Should(rejectedInBoth)
 		Expect(wait(global, global.Apply(timeout("apart", "connectionTimeout: 4s")))).To(beLive())
 		Expect(global.Kdsctl("delete", "meshtimeout", "held", "--wait")).To(exit(1))
 		Expect(status("meshtimeout", "repeat")()).To(exit(1, "rejected"))
@@ -221,11 +224,21 @@ revision \d+ is live: 2 of 2 zones, 2 of 2 affected proxies`))
 		west.Kill()
 		Eventually(func() rest.Link { return global.Link("west") }).Should(HaveField("State", rest.Offline))
 		Expect(applyAndWait(global, stamp("away"), "--skip-offline")).To(exit(0, "1 of 2 zones", "left out: west"))
+		global.Kdsctl("zone", "disable", "west").OK()
 		Expect(global.Kdsctl("wait", "meshhttproute", "stamp", "--timeout", "1s")).To(exit(3, "zone west offline"))
+		global.Kdsctl("zone", "enable", "west").OK()
 		waiter := inBackground(global, "wait", "meshhttproute", "stamp")
 		west.Restart()
 		Expect(waiter.Wait()).To(BeZero(), waiter.Log())
 		Expect(west.stamp()).To(Equal("away"))
+	})
+
+	It("waits for a zone that has never connected, unless it is disabled", func() {
+		global.Apply("{type: Zone, name: north}")
+		Expect(applyAndWait(global, stamp("early"), "--timeout", "1s")).To(exit(3, "never connected.*kdsctl zone disable north", "zone north offline; --skip-offline"))
+		Expect(east.Kdsctl("zone", "disable", "north")).To(exit(2, "managed on the global"))
+		global.Kdsctl("zone", "disable", "north").OK()
+		Expect(applyAndWait(global, stamp("reserved"))).To(exit(0, "north +unaffected +the zone is disabled, and has never connected"))
 	})
 
 	It("lasts through the phases of mTLS", func() {

@@ -184,6 +184,9 @@ func summarize(progress rest.Progress, timedOut bool) string {
 	default:
 		text += fmt.Sprintf("is not live: %s %s", who, state)
 	}
+	if progress.State == rest.Offline && len(r.missing) > 0 && len(r.leftOut) == 0 {
+		text += "; --skip-offline judges by the others alone"
+	}
 	if timedOut {
 		text = "timed out; " + text
 	}

@@ -189,6 +189,9 @@ func (c *ctl) zoneEditCommand(verb, summary string, creates bool, edit func(*api
 	cmd := &cobra.Command{Use: verb + " NAME", Short: summary, Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeName(api.ZoneType)}
 	out := addOutput(cmd)
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
+		if process, err := server.Process(ctx); err == nil && process.Zone != "" {
+			return fmt.Errorf("this is the API of zone %s; zones are managed on the global, so give --api its address", process.Zone)
+		}
 		key := api.Key{Type: api.ZoneType, Name: args[0]}
 		zone, err := server.Get(ctx, key)
 		if creates && client.HasStatus(err, http.StatusNotFound) {

@@ -82,12 +82,15 @@ func (g *Global) behind(revision api.Revision, mesh string, counts func(rest.Pin
 	var behind []rest.Laggard
 	delivery := rollout.DeliveryOf(state, revision)
 	for zone := range state.List(api.ZoneType, "") {
+		status, _ := g.Links.Zone(zone.Name)
+		if !status.Connected && isReserved(state, zone) {
+			continue
+		}
 		revision, held := delivery.To(zone)
 		if held != nil {
 			behind = append(behind, *held)
 			continue
 		}
-		status, _ := g.Links.Zone(zone.Name)
 		whole := func(state rest.State, reason string) {
 			behind = append(behind, rest.Laggard{Zone: zone.Name, State: state, Reason: reason})
 		}

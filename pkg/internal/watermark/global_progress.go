@@ -193,6 +193,9 @@ func (j *inquiry) judgeNow(zone *link) (v verdict, carried api.Revision) {
 	if len(sent)+len(own) == 0 && !j.isEverything {
 		return whole(zone.Name, rest.Unaffected, "it is not sent to this zone"), 0
 	}
+	if !zone.status.Connected && isReserved(j.state, zone.Resource) {
+		return whole(zone.Name, rest.Unaffected, "the zone is disabled, and has never connected"), 0
+	}
 	gate, carried := j.gate, j.revision
 	for _, delivery := range j.deliveries {
 		released, held := delivery.To(zone.Resource)
@@ -209,7 +212,10 @@ func (j *inquiry) judgeNow(zone *link) (v verdict, carried api.Revision) {
 	switch state, reason := j.refusal(zone, sent); {
 	case !status.Connected:
 		v = whole(zone.Name, rest.Offline, "the zone is not connected")
-		if v.mayPass = !zone.wasSeen && time.Now().Before(j.global.ReconnectedBy); v.mayPass {
+		v.mayPass = !zone.wasSeen && time.Now().Before(j.global.ReconnectedBy)
+		if !peerrecord.HasHeardFrom(j.state, zone.Name) {
+			v.Reason = "the zone has never connected; until it is to join: kdsctl zone disable " + zone.Name
+		} else if v.mayPass {
 			v.Reason = "the zone has not connected since the global started"
 		}
 		if v.Pins = j.pinsOn(status.Watermark.Pins); len(v.Pins) > 0 {
@@ -230,6 +236,11 @@ func (j *inquiry) judgeNow(zone *link) (v verdict, carried api.Revision) {
 		v.Stored = first(status.Timeline(carried)).Answered
 	}
 	return v, carried
+}
+
+// isReserved reports whether a Zone only holds a name. A disabled zone that has connected may still run proxies, so it is waited for.
+func isReserved(state store.Reader, zone *api.Resource) bool {
+	return !audience.IsEnabled(zone) && !peerrecord.HasHeardFrom(state, zone.Name)
 }
 
 // wasPassedOver reports whether the link knows that no batch held what a subject's revision wrote.
