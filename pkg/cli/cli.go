@@ -60,6 +60,7 @@ func newRoot(name, summary string, commands ...*cobra.Command) *cobra.Command {
 	root.PersistentFlags().String(configFlag, "", "YAML or JSON `file` whose keys are the names of flags")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(commands...)
+	explainArguments(root)
 	return root
 }
 

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -92,10 +94,20 @@ func (c *ctl) online(run action) func(*cobra.Command, []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 		defer cancel()
 		if err := run(ctx, cmd, server, args); !errors.Is(err, context.DeadlineExceeded) {
-			return err
+			return withConnectionHint(err)
 		}
 		return fmt.Errorf("no answer within --timeout %s, so a write may or may not have been made: %w", c.timeout, context.DeadlineExceeded)
 	}
+}
+
+func withConnectionHint(err error) error {
+	if _, isUntrusted := errors.AsType[x509.UnknownAuthorityError](err); isUntrusted {
+		return fmt.Errorf("%w; pass --ca-file, with what `kdsctl ca` prints on the server's machine, or with the CA of its --tls-cert-file", err)
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w; check that kds-global or kds-zone runs with this --api-addr, or name another with --api", err)
+	}
+	return err
 }
 
 type versions struct {

@@ -150,6 +150,27 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 
+// explainArguments has each command answer the wrong number of arguments with its usage. Cobra gives only counts.
+func explainArguments(cmd *cobra.Command) {
+	for _, below := range cmd.Commands() {
+		explainArguments(below)
+	}
+	accepts := cmd.Args
+	if accepts == nil {
+		return
+	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case accepts(cmd, args) == nil:
+			return nil
+		case len(args) == 0:
+			return fmt.Errorf("an argument is missing; usage: %s", cmd.UseLine())
+		default:
+			return fmt.Errorf("too many arguments; usage: %s", cmd.UseLine())
+		}
+	}
+}
+
 func unknownCommand(parent *cobra.Command, name string) error {
 	var names []string
 	for _, command := range parent.Commands() {
