@@ -66,5 +66,6 @@ var _ = DescribeTable("Run", func(change func(*scene), broken check.Link, verdic
 	Entry("sees a zone's refusal", func(s *scene) { s.zone.State = rest.Rejected }, check.Accepted, check.Rejected, "has not taken it"),
 	Entry("sees another version in the zone", func(s *scene) { s.detail.Effect.Digest = "other" }, check.Accepted, check.NotArriving, "another version"),
 	Entry("sees that it is left out", func(s *scene) { s.detail.Problems = []string{"meshtimeout/t names clients"} }, check.Wins, check.NotApplied, "names clients"),
+	Entry("sees that the merged settings are left out", func(s *scene) { s.detail.Problems = []string{"a MeshTimeout's port stays closed"} }, check.Wins, check.NotApplied, "stays closed"),
 	Entry("vouches for no zone that cannot be asked", func(s *scene) { s.zone.State, s.detail.Estimated = rest.Unknown, "Kuma" }, check.Acked, check.Unconfirmed, "nothing is known"),
 )

@@ -146,9 +146,11 @@ func (v *visit) wins() {
 // isLeftOut adds the proxy's problems that are about the policy, and reports whether there are any.
 func (v *visit) isLeftOut() (found bool) {
 	title := api.Key{Type: v.Resource.Type, Name: v.Resource.DisplayName()}.String()
+	// A problem of the merged settings names only their type.
+	merged := "a " + string(v.Resource.Type) + "'s "
 	for _, problem := range v.detail.Problems {
 		switch text := strings.TrimPrefix(problem, "a match of "); {
-		case !strings.HasPrefix(text, title+" ") && !strings.HasPrefix(text, title+":"):
+		case !strings.HasPrefix(text, title+" ") && !strings.HasPrefix(text, title+":") && !strings.HasPrefix(text, merged):
 		case v.Proxy.Name == "" && strings.HasSuffix(text, " matches nothing"): // it may be meant for the others
 			v.add(Wins, Noted, "%s on %s", problem, v.proxy.Name)
 			v.unmatched[problem]++
