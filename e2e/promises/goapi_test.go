@@ -57,7 +57,11 @@ func exportsOf(p *types.Package) (lines []string) {
 		prefix := strings.TrimPrefix(p.Path(), module) + "." + name
 		switch object := p.Scope().Lookup(name).(type) {
 		case *types.Const:
-			lines = append(lines, fmt.Sprintf("%s const %s = %s", prefix, spell(object.Type()), object.Val().ExactString()))
+			line := fmt.Sprintf("%s const %s", prefix, spell(object.Type()))
+			if !strings.HasPrefix(name, "Max") { // a limit may be raised
+				line += " = " + object.Val().ExactString()
+			}
+			lines = append(lines, line)
 		case *types.TypeName:
 			for _, member := range membersOf(object.Type()) {
 				lines = append(lines, prefix+member)

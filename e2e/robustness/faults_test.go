@@ -22,13 +22,15 @@ func keepsPromises(start starter) {
 	w.report()
 }
 
+// report judges what came in last too, and that there was something to judge.
 func (w *world) report() {
 	GinkgoHelper()
+	Expect(w.trial.Judge(w.logs)).To(Succeed())
 	var tally trial.Tally
 	w.trial.AddTo(&tally)
 	fmt.Println(&tally)
-	Expect(tally.Faults).To(BeNumerically(">", len(schedule.Kinds())))
-	Expect([]int{tally.Acknowledged, tally.Sightings, tally.ProxyClaims, tally.Requests}).NotTo(ContainElement(0))
+	Expect(tally.Kinds).To(ConsistOf(schedule.Kinds()))
+	Expect([]int{tally.Acknowledged, tally.Unanswered, tally.Sightings, tally.ProxyClaims, tally.Requests}).NotTo(ContainElement(0))
 }
 
 var _ = It("on bbolt kds keeps every promise under every kind of fault", func() { keepsPromises(startProcess) })

@@ -72,7 +72,7 @@ func (p *process) breakStore(f schedule.Fault) (heal func()) {
 	switch {
 	case p.HasExited():
 		return func() {}
-	case f.Kind == schedule.FullDisk:
+	case p.database == nil && f.Kind == schedule.FullDisk:
 		return p.FillDisk()
 	case p.database == nil:
 		return p.LimitFiles(uint64(f.Severity * float64(p.dataSize()) / 2))

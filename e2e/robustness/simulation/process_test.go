@@ -1,6 +1,7 @@
 package simulation_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -73,15 +74,20 @@ type faultyStore struct {
 }
 
 func (s *faultyStore) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
-	return s.Store.Update(ctx, func(tx store.Tx) error {
-		err := change(tx)
-		select {
-		case <-s.ready:
-			if err == nil && (s.host.life.Err() != nil || rand.Int32N(100) < s.process.failing.Load()) {
-				return syscall.EIO
-			}
-		default:
+	return s.Store.Update(ctx, func(tx store.Tx) error { return cmp.Or(change(tx), s.failure()) })
+}
+
+func (s *faultyStore) failure() error {
+	select {
+	case <-s.ready:
+		if s.host.life.Err() != nil || rand.Int32N(100) < s.process.failing.Load() {
+			return syscall.EIO
 		}
-		return err
-	})
+	default:
+	}
+	return nil
+}
+
+func (s *faultyStore) Status() store.Store {
+	return &faultyStore{s.Store.Status(), s.process, s.host, s.ready}
 }

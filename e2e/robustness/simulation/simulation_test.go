@@ -132,14 +132,14 @@ func simulate(seed uint64, dir string, tally *trial.Tally) (err error) {
 	}
 	// Long faults outlast the timers, and short ones fall within exchanges.
 	longest := []time.Duration{2 * time.Second, time.Minute, longestFault}[seed%3]
-	if err := t.Play(ctx, planner.Next(schedule.Size{Steps: 50, Longest: longest})); err != nil {
+	next := planner.Next(schedule.Size{Steps: 50, Longest: longest})
+	// All share one clock.
+	next.Faults = slices.DeleteFunc(next.Faults, func(f schedule.Fault) bool { return f.Kind == schedule.ClockAhead || f.Kind == schedule.ClockBehind })
+	if err := t.Play(ctx, next); err != nil {
 		return err
 	}
 	t.Settle(ctx, patience)
-	if err := t.Judge(func() string { return string(w.log.Contents()) }); err != nil {
-		return err
-	}
-	return staysQuiet(ctx, w)
+	return errors.Join(staysQuiet(ctx, w), t.Judge(func() string { return string(w.log.Contents()) }))
 }
 
 // found starts everything, and returns once requests flow.

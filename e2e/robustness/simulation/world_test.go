@@ -52,7 +52,7 @@ func (w *world) Link(of history.Item) *faultproxy.Proxy { return w.links[of] }
 
 func (w *world) fail(err error) { w.failure = errors.Join(w.failure, err) }
 
-// Strike has one clock for all, so it leaves jumps to the real suite. A stop is a silence on every link.
+// Strike takes a stop for a silence on every link.
 func (w *world) Strike(f schedule.Fault) (heal func()) {
 	switch p := w.processes[f.Place]; f.Kind {
 	case schedule.Kill:
@@ -76,7 +76,7 @@ func (w *world) Strike(f schedule.Fault) (heal func()) {
 			}
 		}
 	default:
-		return func() {}
+		panic(f) // the schedule has no others
 	}
 }
 

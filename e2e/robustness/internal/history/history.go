@@ -128,6 +128,8 @@ type History struct {
 	Writes []Write
 	// Sightings are from change feeds, and Readings from an item's home just before each write.
 	Sightings, Readings []Sighting
+	// Rewound are the places whose feed has refused its own cursor.
+	Rewound []string
 	// Answers are from one connection of each site, and leave out those that repeat the one before.
 	Answers []Answer
 	Claims  []Claim

@@ -8,7 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kds-mesh/kds/api"
-	. "github.com/kds-mesh/kds/e2e/robustness/internal/history" //nolint:staticcheck // it is what these specs are written in
+	. "github.com/kds-mesh/kds/e2e/robustness/internal/history"
 )
 
 func TestHistory(t *testing.T) {
@@ -97,6 +97,7 @@ var _ = DescribeTable("a history",
 
 	Entry("in which the last write is lost", func(s *story) { s.End.Holdings = slices.Delete(s.End.Holdings, 3, 4) }, KeepsWrites),
 	Entry("in which a write is lost and then overwritten", func(s *story) { s.Readings[1].Stamp = Absent }, KeepsWrites),
+	Entry("in which a store forgets a revision", func(s *story) { s.Rewound = []string{Global} }, KeepsWrites),
 	Entry("in which a deletion is lost", func(s *story) { s.Readings = append(s.Readings, seen("west", s.service, 4, 90)) }, KeepsWrites),
 
 	Entry("in which a copy is wiped", func(s *story) { s.see("east", s.route, Absent) }, DeletesNone),
@@ -125,6 +126,10 @@ var _ = DescribeTable("a history",
 	Entry("in which a request fails", func(s *story) { s.Answers = append(s.Answers, Answer{Site: s.site, Failure: "status 503"}) }, DropsNone),
 
 	Entry("in which a proxy lacks what is live", func(s *story) { s.Claims[0].Found = 2 }, LiveIsTrue),
+	Entry("in which such a proxy is given up only later", func(s *story) {
+		s.Claims[0].Found = 2
+		s.Sightings = append(s.Sightings, Sighting{Place: "east", Item: s.site.Caller(), Stamp: 8, IsLost: true, At: 90})
+	}, LiveIsTrue),
 	Entry("in which a zone lacks what is live", func(s *story) { s.Claims[1].Zone = "east" }, LiveIsTrue),
 	Entry("in which a zone has what is live as deleted", func(s *story) { s.Claims = []Claim{{Write: 7, Zone: "east", Found: 4, At: 90}} }, LiveIsTrue),
 )

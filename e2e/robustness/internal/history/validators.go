@@ -88,6 +88,9 @@ func (m model) converges(f *findings) {
 }
 
 func (m model) keepsWrites(f *findings) {
+	for _, place := range m.Rewound {
+		f.addf("%s no longer knows a revision that it has shown", place)
+	}
 	readings := slices.Clone(m.Readings)
 	const atLast = Moment(1 << 60)
 	for item := range m.byItem {
@@ -171,13 +174,9 @@ func (m model) liveIsTrue(f *findings) {
 func (m model) wasGivenUp(proxy Item, from, until Moment) bool {
 	isLost := false
 	for _, s := range m.Sightings {
-		if s.holding() != (holding{proxy.Home, proxy}) {
-			continue
+		if s.holding() == (holding{proxy.Home, proxy}) && s.At < until {
+			isLost = s.IsLost || isLost && s.At > from
 		}
-		if s.At > until {
-			return isLost || s.IsLost // the feed may be read later than the claim
-		}
-		isLost = s.IsLost || isLost && s.At > from
 	}
 	return isLost
 }

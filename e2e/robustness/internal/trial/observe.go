@@ -41,6 +41,9 @@ func (t *Trial) Watch(ctx context.Context, place string) {
 	t.observers.Go(func() {
 		retrying(ctx, func() (bool, error) {
 			events, err := t.world.Client(place).Watch(ctx, "", "", cursor, longestPoll)
+			if client.HasStatus(err, http.StatusGone) {
+				t.record(func(h *history.History, _ history.Moment) { h.Rewound = append(h.Rewound, place) })
+			}
 			if err == nil || client.HasStatus(err, http.StatusGone) {
 				cursor = events.Cursor
 			}
@@ -70,15 +73,15 @@ func sightingOf(place string, key api.Key, labels map[string]string) (s history.
 	return s, isOurs
 }
 
-// read returns the write of an item that a place holds, under whatever name.
-func (t *Trial) read(ctx context.Context, place string, item history.Item) (history.Stamp, error) {
+// read returns what a place holds of an item, under whatever name.
+func (t *Trial) read(ctx context.Context, place string, item history.Item) (history.Sighting, error) {
 	listing, err := t.world.Client(place).List(ctx, item.Type,
 		client.ListOptions{Mesh: item.Mesh, Labels: map[string]string{schedule.HomeLabel: item.Home, schedule.NameLabel: item.Name}})
 	if len(listing.Resources) == 0 {
-		return history.Absent, err
+		return history.Sighting{Place: place, Item: item}, err
 	}
 	s, _ := sightingOf(place, item.Key, listing.Resources[0].Labels)
-	return s.Stamp, err
+	return s, err
 }
 
 // follow waits for a write as `kdsctl wait` does, and looks into each zone as soon as it is said to be live there.
@@ -108,9 +111,13 @@ func (t *Trial) check(ctx context.Context, w history.Write, zone string) {
 			t.Answered(answer)
 			return
 		}
-		t.claim(history.Claim{Write: w.Stamp, Zone: zone, Found: answer.Stamp, AtProxy: true})
+		// The feed may not have told yet that the zone has given the proxy up.
+		if caller, err := t.read(ctx, zone, site.Caller()); err == nil {
+			t.sighting(caller)
+			t.claim(history.Claim{Write: w.Stamp, Zone: zone, Found: answer.Stamp, AtProxy: true})
+		}
 	}
 	if found, err := t.read(ctx, zone, w.Item); err == nil {
-		t.claim(history.Claim{Write: w.Stamp, Zone: zone, Found: found})
+		t.claim(history.Claim{Write: w.Stamp, Zone: zone, Found: found.Stamp})
 	}
 }

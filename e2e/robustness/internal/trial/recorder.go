@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kds-mesh/kds/e2e/robustness/internal/history"
+	"github.com/kds-mesh/kds/e2e/robustness/internal/schedule"
 )
 
 // Recorder gives each event its moment. It is safe for concurrent use.
@@ -18,10 +19,11 @@ type Recorder struct {
 	history  history.History
 	latest   map[history.Site]history.Answer
 	requests int
+	faults   map[schedule.Kind]int
 }
 
 func newRecorder(zones []string, lacks map[string][]string) *Recorder {
-	r := &Recorder{history: history.History{Lacks: map[string][]string{}}, latest: map[history.Site]history.Answer{}}
+	r := &Recorder{history: history.History{Lacks: map[string][]string{}}, latest: map[history.Site]history.Answer{}, faults: map[schedule.Kind]int{}}
 	for _, zone := range zones {
 		r.history.Lacks[zone] = lacks[zone]
 	}
@@ -86,6 +88,11 @@ func (r *Recorder) note(text string) {
 	r.record(func(h *history.History, now history.Moment) {
 		h.Notes = append(h.Notes, history.Note{Text: time.Now().UTC().Format("15:04:05.000 ") + text, At: now})
 	})
+}
+
+func (r *Recorder) noteFault(f schedule.Fault) {
+	r.note("begins: " + f.String())
+	r.record(func(*history.History, history.Moment) { r.faults[f.Kind]++ })
 }
 
 func (r *Recorder) end(end history.End) {

@@ -2,9 +2,11 @@ package trial
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/kds-mesh/kds/e2e/robustness/internal/history"
+	"github.com/kds-mesh/kds/e2e/robustness/internal/schedule"
 )
 
 // Tally counts the evidence of trials. A history without any would keep every promise.
@@ -12,6 +14,8 @@ type Tally struct {
 	mu                                               sync.Mutex
 	Acknowledged, Refused, Unanswered                int
 	Faults, Sightings, Claims, ProxyClaims, Requests int
+	// Kinds are those of the faults.
+	Kinds []schedule.Kind
 }
 
 // AddTo adds the counts of the history so far.
@@ -29,7 +33,11 @@ func (r *Recorder) AddTo(t *Tally) {
 			t.ProxyClaims++
 		}
 	}
-	t.Faults += len(r.history.Notes) / 2
+	for kind, count := range r.faults {
+		if t.Faults += count; !slices.Contains(t.Kinds, kind) {
+			t.Kinds = append(t.Kinds, kind)
+		}
+	}
 	t.Sightings += len(r.history.Sightings)
 	t.Requests += r.requests
 }

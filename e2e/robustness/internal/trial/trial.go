@@ -81,7 +81,7 @@ func (t *Trial) Play(ctx context.Context, s schedule.Schedule) error {
 	for _, f := range s.Faults {
 		var heal func()
 		turns = append(turns,
-			turn{f.At, func() { t.note("begins: " + f.String()); heal = t.strike(f) }},
+			turn{f.At, func() { t.noteFault(f); heal = t.strike(f) }},
 			turn{f.At + f.Length, func() { t.note("ends: " + f.String()); heal() }})
 	}
 	slices.SortStableFunc(turns, func(a, b turn) int { return cmp.Compare(a.at, b.at) })
@@ -133,8 +133,8 @@ var errInvalid = errors.New("the schedule has an invalid write")
 // write has no timeout, since a stopped process could make an abandoned write after the next.
 func (t *Trial) write(ctx context.Context, w schedule.Write) (revision api.Revision, err error) {
 	home := t.world.Client(w.Item.Home)
-	if stamp, err := t.read(ctx, w.Item.Home, w.Item); err == nil {
-		t.reading(history.Sighting{Place: w.Item.Home, Item: w.Item, Stamp: stamp})
+	if before, err := t.read(ctx, w.Item.Home, w.Item); err == nil {
+		t.reading(before)
 	}
 	end := t.begin(w.Write)
 	if w.Deletes {
