@@ -42,6 +42,8 @@ func (w *wires) newHost() *host {
 	return h
 }
 
+func (h *host) isDead() bool { return h.life.Err() != nil }
+
 func (h *host) Listen(address string) (net.Listener, error) {
 	if address == "127.0.0.1:0" {
 		address = h.wires.freeAddress()
@@ -57,7 +59,7 @@ func (h *host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	h.wires.mu.Lock()
 	l := h.wires.listeners[address]
 	h.wires.mu.Unlock()
-	if l == nil || l.host.life.Err() != nil || h.life.Err() != nil {
+	if l == nil || l.host.isDead() || h.isDead() {
 		return nil, syscall.ECONNREFUSED
 	}
 	pipe, err := l.DialContext(ctx)
@@ -96,7 +98,7 @@ type conn struct {
 
 // Write lets a killed process say no last word while it winds down.
 func (c *conn) Write(p []byte) (int, error) {
-	if c.host.life.Err() != nil {
+	if c.host.isDead() {
 		return 0, net.ErrClosed
 	}
 	return c.Conn.Write(p)

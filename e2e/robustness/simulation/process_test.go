@@ -39,7 +39,7 @@ func (p *process) start(on *wires, types *api.Types) error {
 	ready := make(chan struct{})
 	go func() {
 		err := p.run(ctx, &faultyStore{data, p, p.host, ready}, func() { close(ready) })
-		if p.host.life.Err() != nil {
+		if p.host.isDead() {
 			err = nil // whatever it says of the loss of its ports and its store
 		} else {
 			err = errors.Join(errors.New("a process has ended by itself"), err)
@@ -57,7 +57,7 @@ func (p *process) start(on *wires, types *api.Types) error {
 
 // kill takes the network and the store away first, so that the process cannot stop cleanly.
 func (p *process) kill() error {
-	if p.host == nil || p.host.life.Err() != nil {
+	if p.host == nil || p.host.isDead() {
 		return nil
 	}
 	p.host.die()
@@ -80,7 +80,7 @@ func (s *faultyStore) Update(ctx context.Context, change func(store.Tx) error) (
 func (s *faultyStore) failure() error {
 	select {
 	case <-s.ready:
-		if s.host.life.Err() != nil || rand.Int32N(100) < s.process.failing.Load() {
+		if s.host.isDead() || rand.Int32N(100) < s.process.failing.Load() {
 			return syscall.EIO
 		}
 	default:
