@@ -7,5 +7,5 @@ log-format: json
 api: http://127.0.0.1:5681
 # From `kdsctl ca` on the zone.
 # ca-file: /etc/kds/zone-ca.pem
-# From `kdsctl token create user NAME --role writer --meshes MESH --types Dataplane --valid-for 8760h` on the zone.
+# From `kdsctl token create user NAME --role writer --meshes MESH --types Dataplane --valid-for 1y` on the zone.
 # token: TOKEN

@@ -1,6 +1,6 @@
 # prometheus --config.file prometheus.yaml
 # Each process has its own CA and tokens, so each gets a job. The name must start with kds-. On each, run:
-#   kdsctl token create user prometheus --role read-only --valid-for 8760h > NAME.token
+#   kdsctl token create user prometheus --role read-only --valid-for 1y > NAME.token
 #   kdsctl ca > NAME-ca.pem
 # With --tls-cert-file, take that certificate's CA instead. On loopback, plain http needs neither file.
 global:

@@ -23,7 +23,7 @@ type envoyFlags struct {
 	adminAddress string
 	adminPort    uint16
 	xdsAddresses []string
-	validFor     time.Duration
+	validFor     *time.Duration
 }
 
 func addEnvoyFlags(cmd *cobra.Command, adminDefault string) *envoyFlags {
@@ -32,7 +32,7 @@ func addEnvoyFlags(cmd *cobra.Command, adminDefault string) *envoyFlags {
 	cmd.Flags().Uint16Var(&f.adminPort, "admin-port", 0, "`port` of Envoy's admin interface (default networking.admin.port, or "+adminDefault+")")
 	cmd.Flags().StringVar(&f.adminAddress, "admin-address", "127.0.0.1", "`IP` of the admin interface, which has no credentials")
 	cmd.Flags().StringSliceVar(&f.xdsAddresses, "xds-server", nil, "`HOST:PORT` at which Envoy reaches the zone, or one for each replica (default what the zone reports)")
-	cmd.Flags().DurationVar(&f.validFor, "valid-for", sidecar.DefaultTokenLifetime, "how long the proxy's token is valid")
+	f.validFor = addValidForFlag(cmd, sidecar.DefaultTokenLifetime)
 	return f
 }
 
@@ -48,11 +48,11 @@ func (f *envoyFlags) options() (sidecar.Options, error) {
 	if len(f.xdsAddresses) > 1 && !(sidecar.Options{Transport: transport}).TakesReplicas() {
 		return sidecar.Options{}, fmt.Errorf("--transport %s takes one --xds-server, since all its subscriptions must reach the same replica; use delta or sotw", transport)
 	}
-	if f.validFor < time.Second {
+	if *f.validFor < time.Second {
 		return sidecar.Options{}, errors.New("--valid-for must be at least 1s")
 	}
 	return sidecar.Options{
-		Transport: transport, AdminIP: ip, AdminPort: f.adminPort, XDSAddress: xdsAddress, TokenLifetime: f.validFor,
+		Transport: transport, AdminIP: ip, AdminPort: f.adminPort, XDSAddress: xdsAddress, TokenLifetime: *f.validFor,
 	}, nil
 }
 

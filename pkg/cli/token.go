@@ -13,8 +13,6 @@ import (
 	"github.com/kds-mesh/kds/api/rest"
 )
 
-const day = 24 * time.Hour
-
 func (c *ctl) tokenCommand() *cobra.Command {
 	return group("token", "Create, list and revoke tokens",
 		group("create", "Create a token", c.zoneTokenCommand(), c.proxyTokenCommand(), c.userTokenCommand()),
@@ -48,7 +46,7 @@ func createToken(ctx context.Context, cmd *cobra.Command, server *client.Client,
 
 func (c *ctl) zoneTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "zone NAME", Short: "Print the join string of a zone: its token, and the global's address and CA", Args: cobra.ExactArgs(1)}
-	validFor := cmd.Flags().Duration("valid-for", 365*day, "how long the token is valid")
+	validFor := addValidForFlag(cmd, 365*day)
 	global := cmd.Flags().StringSlice("global", nil, "`URL` that the zone is to dial, grpcs://HOST:PORT, or one for each replica (default what the global advertises)")
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		return createToken(ctx, cmd, server, rest.TokenRequest{Grant: rest.Grant{Name: args[0], Role: rest.RoleZone}, ValidFor: validFor.String(), Global: strings.Join(*global, ",")})
@@ -58,7 +56,7 @@ func (c *ctl) zoneTokenCommand() *cobra.Command {
 
 func (c *ctl) proxyTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "proxy NAME", Short: "Print the token with which one proxy gets its configuration from the zone that is asked", Args: cobra.ExactArgs(1)}
-	validFor, pick := cmd.Flags().Duration("valid-for", 365*day, "how long the token is valid"), addProxyFlags(cmd)
+	validFor, pick := addValidForFlag(cmd, 365*day), addProxyFlags(cmd)
 	cmd.RunE = c.online(func(ctx context.Context, cmd *cobra.Command, server *client.Client, args []string) error {
 		// The proxy need not be stored yet.
 		key := pick.keys(args[0])[0]
@@ -74,7 +72,7 @@ func (c *ctl) proxyTokenCommand() *cobra.Command {
 
 func (c *ctl) userTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "user NAME", Short: "Print a token for the API of the process that is asked", Args: cobra.ExactArgs(1)}
-	validFor := cmd.Flags().Duration("valid-for", 30*day, "how long the token is valid")
+	validFor := addValidForFlag(cmd, 30*day)
 	role := addChoice(cmd, "role", "", "what the token allows", string(rest.RoleReadOnly), string(rest.RoleWriter), string(rest.RoleAdmin))
 	meshes := cmd.Flags().StringSlice("meshes", nil, "the `meshes` that a writer may write in (default all)")
 	types := cmd.Flags().StringSlice("types", nil, "the `types` that a writer may write (default all but secrets and zones)")
