@@ -169,7 +169,7 @@ func (w *world) serve(ref api.BackendRef, protocol string) (service *api.Resourc
 		port, section = uint32(number), ""
 	}
 	w.add(w.named(api.DataplaneType, api.TargetRef{Name: fmt.Sprint("instance-", inbound.GetPort())},
-		&meshpb.Dataplane{Networking: &meshpb.Networking{Address: "127.0.0.1", Inbound: []*meshpb.Inbound{inbound}}}))
+		&meshpb.Dataplane{Networking: &meshpb.Networking{Address: "127.0.0.2", Inbound: []*meshpb.Inbound{inbound}}}))
 	own := api.ServicePort{Name: section, Port: port, AppProtocol: protocol}
 	switch ref.Kind {
 	case api.KindMeshExternalService:
