@@ -29,7 +29,7 @@ const (
 	AdmitLabel = "kds/admit-without-token"
 	// EnvoyConfigLabel with the value "true" on a Secret lets the EnvoyConfigs of its mesh give it to proxies.
 	EnvoyConfigLabel = "kds/for-envoy-config"
-	// PresenceLabel is set by a zone on a proxy that gets no callers: PresenceStarting, PresenceDraining or PresenceLost.
+	// PresenceLabel is set by a zone on a proxy that it keeps callers from: PresenceStarting, PresenceDraining or PresenceLost.
 	PresenceLabel = "kds/presence"
 	// CarriedLabel is set by a zone on a proxy that its own kuma-dp wrote, and that is deleted once that has gone.
 	CarriedLabel = "kds/carried"

@@ -76,15 +76,6 @@ func (b *builder) endpointsOf(s service, placement plain.Placement) plain.Endpoi
 	return endpoints
 }
 
-// lastResort returns the lost proxies of a service that has no others. They may be cut off from the zone alone, and without them every call fails.
-func (b *builder) lastResort(s service, placement plain.Placement) []plain.Locality {
-	lost := slices.DeleteFunc(b.members(s), func(m inventory.Member) bool { return !m.IsLost() })
-	if len(lost) > 0 {
-		b.problemf("every proxy of %s is lost; calls still go to them", s.name())
-	}
-	return arrange(localPortions(lost, placement.Affinities)).Localities
-}
-
 // isReachable reads other zones only when this one has nothing, since what it reads rebuilds the proxy.
 func (b *builder) isReachable(s service, placement plain.Placement) bool {
 	return len(b.readyMembers(s)) > 0 || !b.endpointsOf(s, placement).IsEmpty()

@@ -68,6 +68,8 @@ const (
 	listenerOf
 	// onHost is the Dataplanes that have one address.
 	onHost
+	// onSocket is the Dataplanes with an inbound that callers dial at one address and port.
+	onSocket
 )
 
 func named(s subject, mesh, name string) Topic {
@@ -142,6 +144,7 @@ func (x *Index) Trace(state store.Snapshot, tell func(*api.Resource, []Topic)) [
 		case *meshpb.Dataplane:
 			touch(x.replaceDataplane(old, current)...)
 			touch(x.refile(old, current, hostTopics)...)
+			touch(x.refile(old, current, socketTopics)...)
 		case *api.MeshService:
 			if topics := x.refile(old, current, serviceTopics); !resolvesAlike(old, current) {
 				touch(topics...)

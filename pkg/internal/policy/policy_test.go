@@ -175,6 +175,26 @@ var _ = Describe("Index", func() {
 		}
 	})
 
+	It("sends no calls to a lost proxy whose socket another has", func() {
+		labelled := func(document, labels string) string {
+			return strings.Replace(document, "networking:", "labels: {"+labels+"}, networking:", 1)
+		}
+		const lost = "kds/presence: lost"
+		to := build(labelled(backend("v1", "10.0.1.1", ""), lost), labelled(backend("v2", "10.0.1.2", ""), lost)).Listeners[byTag].HTTP.Routes[0].Backends[0].To
+		endpoints, topics := index.Endpoints("default", to)
+		Expect(endpoints.Localities[0].Endpoints).To(HaveLen(2))
+
+		const shop = "{type: Dataplane, mesh: other, name: %s, networking: {address: %s, inbound: [{port: %d, tags: {kuma.io/service: shop}}]}}"
+		fixture.Put(s, fmt.Sprintf(shop, "beside", "10.0.1.2", 9001))
+		Expect(index.Update(s.Snapshot())).NotTo(ContainElement(BeElementOf(topics)))
+		for _, labels := range []string{"", lost} {
+			fixture.Put(s, labelled(fmt.Sprintf(shop, "heir", "10.0.1.1", 9000), labels))
+			Expect(index.Update(s.Snapshot())).To(ContainElement(BeElementOf(topics)))
+			endpoints, topics = index.Endpoints("default", to)
+			Expect(endpoints.Localities[0].Endpoints).To(ConsistOf(HaveField("Host", "10.0.1.2")))
+		}
+	})
+
 	It("gives a port for metrics to the oldest proxy at an address that asks for it", func() {
 		metric := func(target string, port int) string {
 			return fmt.Sprintf("{type: MeshMetric, name: port-%d, spec: {targetRef: {%s}, default: {backends: [{type: Prometheus, prometheus: {port: %[1]d}}]}}}", port, target)

@@ -231,7 +231,7 @@ func (c *Controller) write(ctx context.Context, state store.Snapshot, changes ma
 	})
 	for key, labels := range changes {
 		if err == nil && labels[api.PresenceLabel] == api.PresenceLost && state.Get(key).Labels[api.PresenceLabel] != api.PresenceDraining {
-			c.log.Warn("a proxy has been away for too long, and gets no more callers", "proxy", key)
+			c.log.Warn("a proxy has been away for too long, and is given up", "proxy", key)
 		}
 	}
 	return err
