@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -78,11 +79,33 @@ func (a *archive) sweep(ctx context.Context, now time.Time) error {
 	maps.DeleteFunc(a.decoded, func(_ string, resource weak.Pointer[envoy.Resource]) bool { return resource.Value() == nil })
 	a.mu.Unlock()
 	_, err := a.store.Status().Update(ctx, func(tx store.Tx) error {
+		var revived map[string]bool
+		if a.isShared && len(expired) > 0 {
+			revived = usedSince(records, tx)
+		}
 		for _, name := range expired {
-			tx.SetRecord(name, nil)
+			if !revived[name] {
+				tx.SetRecord(name, nil)
+			}
 			a.garbage.spare(name)
 		}
 		return nil
 	})
 	return err
+}
+
+// usedSince names the histories that another replica has written after a snapshot, and the resources in them.
+func usedSince(snapshot, now store.Reader) map[string]bool {
+	used := map[string]bool{}
+	for name, record := range now.Records(historyRecordPrefix, "") {
+		var stored storedHistory
+		if bytes.Equal(record, snapshot.Record(name)) || json.Unmarshal(record, &stored) != nil {
+			continue
+		}
+		used[name] = true
+		for _, version := range stored.versions() {
+			used[resourceRecordPrefix+version] = true
+		}
+	}
+	return used
 }

@@ -20,6 +20,19 @@ import (
 	"github.com/kds-mesh/kds/store/memory"
 )
 
+// overtaken is a store in which another writer comes just before each write of status.
+type overtaken struct {
+	store.Store
+	other func()
+}
+
+func (o overtaken) Status() store.Store { return overtaken{o.Store.Status(), o.other} }
+
+func (o overtaken) Update(ctx context.Context, change func(store.Tx) error) (api.Revision, error) {
+	o.other()
+	return o.Store.Update(ctx, change)
+}
+
 var _ = Describe("the archive", func() {
 	var s store.Store
 	web, gone := api.Key{Type: api.DataplaneType, Mesh: "default", Name: "web"}, api.Key{Type: api.DataplaneType, Mesh: "default", Name: "gone"}
@@ -88,6 +101,21 @@ var _ = Describe("the archive", func() {
 		Expect(sweptAfter(historyGrace + sharedGrace)).To(HaveLen(1))
 		Expect(open(isReplica).get(web, "").good[cds]).To(HaveKey("current"))
 	}, Entry("alone", false, 2), Entry("with replicas", true, 3))
+
+	It("spares what another replica takes up during a sweep", func(ctx SpecContext) {
+		one, other, began := open(true), open(true), time.Now()
+		save(one, web, "earlier")
+		save(one, web, "later")
+		save(one, gone, "old")
+		Expect(one.sweep(ctx, began)).To(Succeed())
+		one.store = overtaken{s, func() {
+			save(other, web, "earlier")
+			save(other, gone, "new")
+		}}
+		Expect(one.sweep(ctx, began.Add(historyGrace))).To(Succeed())
+		Expect(open(true).get(web, "").good[cds]).To(HaveKey("earlier"))
+		Expect(open(true).get(gone, "").good[cds]).To(HaveKey("new"))
+	})
 
 	It("does not grow with the number of changes", func(ctx SpecContext) {
 		a := open(false)
