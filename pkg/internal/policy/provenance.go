@@ -34,17 +34,20 @@ type Setting struct {
 type Provenance struct {
 	// Policies are all that select the proxy, whether or not they set anything on it.
 	Policies []*api.Resource
-	Settings []Setting
+	Settings Settings
 }
 
+// Settings are those of one proxy.
+type Settings []Setting
+
 // Agree reports whether a policy of each of two sets gives some field the same value, whichever wins.
-func (p Provenance) Agree(these, those func(*api.Resource) bool) bool {
+func (s Settings) Agree(these, those func(*api.Resource) bool) bool {
 	type wish struct {
 		typ                 api.Type
 		scope, field, value string
 	}
 	ofThese, ofThose := map[wish]bool{}, map[wish]bool{}
-	for _, setting := range p.Settings {
+	for _, setting := range s {
 		for _, claim := range append([]Claim{setting.Claim}, setting.Overridden...) {
 			w := wish{claim.Policy.Type, setting.Scope, setting.Field, claim.Value}
 			ofThese[w], ofThose[w] = ofThese[w] || these(claim.Policy), ofThose[w] || those(claim.Policy)
@@ -62,16 +65,25 @@ type trail struct {
 	settings []Setting
 }
 
-// Provenance builds a proxy as Build does, and notes which policy set each field.
-func (x *Index) Provenance(key api.Key) Provenance {
+// Settings builds a proxy as Build does, and notes which policy set each field.
+func (x *Index) Settings(key api.Key) Settings {
 	b := x.newBuilder(key)
 	if b.proxy == nil || key.Type != api.DataplaneType {
-		return Provenance{}
+		return nil
 	}
 	b.trail = &trail{seen: map[string]bool{}}
 	b.selectGeneral()
 	b.buildDataplane()
-	found := Provenance{Settings: b.trail.settings}
+	return b.trail.settings
+}
+
+// Provenance sorts a proxy's settings, and looks at every policy of its mesh.
+func (x *Index) Provenance(key api.Key) Provenance {
+	proxy := x.state.Get(key)
+	if proxy == nil || key.Type != api.DataplaneType {
+		return Provenance{}
+	}
+	found := Provenance{Settings: x.Settings(key)}
 	slices.SortStableFunc(found.Settings, func(x, y Setting) int {
 		return cmp.Or(cmp.Compare(x.Scope, y.Scope), cmp.Compare(x.Policy.Type, y.Policy.Type), cmp.Compare(x.Field, y.Field))
 	})
@@ -80,7 +92,7 @@ func (x *Index) Provenance(key api.Key) Provenance {
 			if _, isPolicy := r.Spec.(api.Policy); !isPolicy {
 				break
 			}
-			if selectsProxy(r, b.proxy) {
+			if selectsProxy(r, proxy) {
 				found.Policies = append(found.Policies, r)
 			}
 		}

@@ -209,7 +209,7 @@ func (s *stream) repeats(d *debt, unpaid []*debt) bool {
 		return func(r *api.Resource) bool { return slices.Contains(causes, progress.CauseOf(r, s.server.config.Zone)) }
 	}
 	others := slices.DeleteFunc(causesOf(unpaid), func(c rest.Cause) bool { return slices.Contains(d.causes, c) })
-	d.isRepeat = d.isRepeat || len(others) > 0 && s.server.catalog.index.Provenance(s.key).Agree(among(d.causes), among(others))
+	d.isRepeat = d.isRepeat || len(others) > 0 && s.server.catalog.index.Settings(s.key).Agree(among(d.causes), among(others))
 	return d.isRepeat
 }
 
