@@ -163,6 +163,14 @@ var _ = Describe("a Kubernetes zone and a Universal zone under one global", Orde
 		kube.awaitLive("shop", "meshproxypatch/later")
 	})
 
+	It("counts as one byte each character that HTML escapes", func() {
+		// The annotation of kubectl apply could not hold it.
+		kube.feed(custom("MeshAccessLog", "shop/markup", `{targetRef: {kind: Dataplane, labels: {app: none}}, to: [{targetRef: {kind: Mesh},
+  default: {backends: [{type: File, file: {path: /dev/stdout, format: {type: Plain, plain: "`+strings.Repeat("<", 200_000)+`"}}}]}}]}`), "create", "-f", "-").OK()
+		kube.awaitLive("shop", "meshaccesslog/markup")
+		kube.kubectl("delete", "meshaccesslog/markup", "-n", "shop").OK()
+	})
+
 	It("gives up on a copy that is too large for etcd", func(ctx SpecContext) {
 		// Go's JSON spells each "<" in six bytes, so the copy is larger than the resource may be.
 		large := `{"type": "MeshAccessLog", "mesh": "mesh", "name": "large", "spec": {"targetRef": {"kind": "Dataplane", "labels": {"app": "none"}}, "to": [{"targetRef": {"kind": "Mesh"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
+	"github.com/kds-mesh/kds/internal/jsontext"
 	"github.com/kds-mesh/kds/api/systempb"
 	"github.com/kds-mesh/kds/internal/policyrole"
 )
@@ -65,7 +66,7 @@ func (c *Cluster) readObject(d *api.Descriptor, o *object) intent {
 	text, err := json.Marshal(plain)
 	reader := manifest.NewReader(c.types, manifest.Options{})
 	if err == nil {
-		err = reader.Read(o.Name, bytes.NewReader(text))
+		err = reader.Read(o.Name, bytes.NewReader(jsontext.WithoutHTMLEscapes(text)))
 	}
 	if err != nil {
 		read.faultf("%v", err)
