@@ -214,7 +214,7 @@ func (j *inquiry) judgeNow(zone *link) (v verdict, carried api.Revision) {
 		v = whole(zone.Name, rest.Offline, "the zone is not connected")
 		v.mayPass = !zone.wasSeen && time.Now().Before(j.global.ReconnectedBy)
 		if !peerrecord.HasHeardFrom(j.state, zone.Name) {
-			v.Reason = "the zone has never connected; until it is to join: kdsctl zone disable " + zone.Name
+			v.Reason = "the zone has never connected to this global; if it runs no proxies yet: kdsctl zone disable " + zone.Name
 		} else if v.mayPass {
 			v.Reason = "the zone has not connected since the global started"
 		}
