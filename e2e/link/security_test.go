@@ -173,9 +173,9 @@ var _ = Describe("Security", func() {
 		create := func(validFor string) testbed.Result {
 			return global.Kdsctl("token", "create", "user", "ci", "--valid-for", validFor)
 		}
-		for validFor, hours := range map[string]time.Duration{"2.0h": 2, "30d": 720, "1w12h": 180, "10y": 87600} {
+		for validFor, hours := range map[string]int{"2.0h": 2, "30d": 720, "1w12h": 180, "10y": 87600} {
 			create(validFor).OK()
-			Expect(global.Client.Tokens(ctx)).To(ContainElement(HaveField("Expires", BeTemporally("~", time.Now().Add(hours*time.Hour), 10*time.Minute))), validFor)
+			Expect(global.Client.Tokens(ctx)).To(ContainElement(HaveField("Expires", BeTemporally("~", time.Now().Add(time.Duration(hours)*time.Hour), 10*time.Minute))), validFor)
 		}
 		Expect(create("1.5d")).To(testbed.Exit(2, "--valid-for", "like 12h, 30d or 1y"))
 		Expect(create("11y").Stderr).To(ContainSubstring("at most ten years"))

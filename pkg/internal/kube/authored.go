@@ -14,8 +14,8 @@ import (
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/api/manifest"
-	"github.com/kds-mesh/kds/internal/jsontext"
 	"github.com/kds-mesh/kds/api/systempb"
+	"github.com/kds-mesh/kds/internal/jsontext"
 	"github.com/kds-mesh/kds/internal/policyrole"
 )
 
