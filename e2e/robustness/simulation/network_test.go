@@ -70,7 +70,7 @@ func (h *host) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (h *host) own(pipe net.Conn, address net.Addr) net.Conn {
-	return &conn{pipe, h, address, context.AfterFunc(h.life, func() { _ = pipe.Close() })}
+	return &conn{Conn: pipe, host: h, address: address, forget: context.AfterFunc(h.life, func() { _ = pipe.Close() })}
 }
 
 type listener struct {
@@ -88,26 +88,3 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 	return l.host.own(pipe, l.address), nil
 }
-
-type conn struct {
-	net.Conn
-	host    *host
-	address net.Addr
-	forget  func() bool
-}
-
-// Write lets a killed process say no last word while it winds down.
-func (c *conn) Write(p []byte) (int, error) {
-	if c.host.isDead() {
-		return 0, net.ErrClosed
-	}
-	return c.Conn.Write(p)
-}
-
-func (c *conn) Close() error {
-	c.forget()
-	return c.Conn.Close()
-}
-
-func (c *conn) LocalAddr() net.Addr  { return c.address }
-func (c *conn) RemoteAddr() net.Addr { return c.address }

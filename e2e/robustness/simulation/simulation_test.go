@@ -63,6 +63,12 @@ func TestSimulation(t *testing.T) {
 		}
 		Expect(tally.ProxyClaims).NotTo(BeZero())
 	})
+	It("has a network on which a lifted deadline ends no read", func() {
+		var waited time.Duration
+		var err error
+		synctest.Test(t, func(*testing.T) { waited, err = readPastLiftedDeadlines() })
+		Expect(waited, err).To(Equal(time.Second))
+	})
 	RunSpecs(t, "simulation")
 }
 
