@@ -165,7 +165,7 @@ var _ = Describe("a Kubernetes zone and a Universal zone under one global", Orde
 
 	It("counts as one byte each character that HTML escapes", func() {
 		// The annotation of kubectl apply could not hold it.
-		kube.feed(custom("MeshAccessLog", "shop/markup", `{targetRef: {kind: Dataplane, labels: {app: none}}, to: [{targetRef: {kind: Mesh},
+		kube.feed("---\n"+custom("MeshAccessLog", "shop/markup", `{targetRef: {kind: Dataplane, labels: {app: none}}, to: [{targetRef: {kind: Mesh},
   default: {backends: [{type: File, file: {path: /dev/stdout, format: {type: Plain, plain: "`+strings.Repeat("<", 200_000)+`"}}}]}}]}`), "create", "-f", "-").OK()
 		kube.awaitLive("shop", "meshaccesslog/markup")
 		kube.kubectl("delete", "meshaccesslog/markup", "-n", "shop").OK()
