@@ -3,7 +3,6 @@ package reconcile
 import (
 	"strings"
 	"sync"
-	"weak"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
@@ -65,8 +64,7 @@ func (g *SnapshotGenerator) viewFor(peerFeatures features.Features) *view {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.views[name] == nil {
-		g.views[name] = &view{features: peerFeatures, mapper: g.mapper, entries: map[versionKey]*entry{}, claims: map[ItemID][]versionKey{}}
-		g.views[name].listings.latest = map[api.Type]weak.Pointer[listing]{}
+		g.views[name] = newView(peerFeatures, g.mapper)
 	}
 	return g.views[name]
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/kds-mesh/kds/api"
 	"github.com/kds-mesh/kds/features"
@@ -19,6 +20,8 @@ type view struct {
 	mapper   ResourceMapper
 	listings listings
 	steps    steps
+	// cleanUp forgets an entry. It holds the view weakly, since the mapper may lead back to the resources.
+	cleanUp func(versionKey)
 
 	mu      sync.RWMutex
 	entries map[versionKey]*entry
@@ -40,6 +43,18 @@ type entry struct {
 	err  error
 }
 
+func newView(peerFeatures features.Features, mapper ResourceMapper) *view {
+	v := &view{features: peerFeatures, mapper: mapper, entries: map[versionKey]*entry{}, claims: map[ItemID][]versionKey{}}
+	v.listings.latest = map[api.Type]weak.Pointer[listing]{}
+	self := weak.Make(v)
+	v.cleanUp = func(key versionKey) {
+		if alive := self.Value(); alive != nil {
+			alive.forget(key)
+		}
+	}
+	return v
+}
+
 func (v *view) entry(r *api.Resource) *entry {
 	key := versionKey{r.Key, r.Version}
 	v.mu.RLock()
@@ -50,7 +65,7 @@ func (v *view) entry(r *api.Resource) *entry {
 		if e = v.entries[key]; e == nil {
 			e = &entry{}
 			v.entries[key] = e
-			runtime.AddCleanup(r, v.forget, key)
+			runtime.AddCleanup(r, v.cleanUp, key)
 		}
 		v.mu.Unlock()
 	}

@@ -47,12 +47,17 @@ func TestSimulation(t *testing.T) {
 		debug.SetGCPercent(400)
 		var tally trial.Tally
 		var next atomic.Uint64
+		var uncollected atomic.Int64
 		var workers sync.WaitGroup
 		failures := make([]error, runtime.GOMAXPROCS(0))
 		for i := range failures {
 			workers.Go(func() {
 				for run := next.Add(1) - 1; run < *seeds**repeats && failures[i] == nil; run = next.Add(1) - 1 {
-					failures[i] = inBubble(t, *firstSeed + run / *repeats, &tally)
+					// Every process of a run holds its types.
+					types := api.NewTypes()
+					uncollected.Add(1)
+					runtime.AddCleanup(types, func(count *atomic.Int64) { count.Add(-1) }, &uncollected)
+					failures[i] = inBubble(t, *firstSeed + run / *repeats, types, &tally)
 				}
 			})
 		}
@@ -62,6 +67,7 @@ func TestSimulation(t *testing.T) {
 			Fail(err.Error()) // whole, which a matcher would not print
 		}
 		Expect(tally.ProxyClaims).NotTo(BeZero())
+		Eventually(func() int64 { runtime.GC(); return uncollected.Load() }).WithTimeout(time.Minute).Should(BeZero(), "runs whose processes are still in memory")
 	})
 	It("has a network on which a lifted deadline ends no read", func() {
 		var waited time.Duration
@@ -73,7 +79,7 @@ func TestSimulation(t *testing.T) {
 }
 
 // inBubble also fails if a goroutine outlives its process.
-func inBubble(t *testing.T, seed uint64, tally *trial.Tally) (err error) {
+func inBubble(t *testing.T, seed uint64, types *api.Types, tally *trial.Tally) (err error) {
 	// bbolt syncs each commit, which costs nothing there.
 	dir, err := os.MkdirTemp("/dev/shm", "kds-")
 	if err != nil {
@@ -89,7 +95,7 @@ func inBubble(t *testing.T, seed uint64, tally *trial.Tally) (err error) {
 			err = fmt.Errorf("seed %d (run it with -seed %[1]d -seeds 1 -repeats 100):\n%v", seed, err) //nolint:errorlint // only its text is wanted
 		}
 	}()
-	synctest.Test(t, func(*testing.T) { err = simulate(seed, dir, tally) })
+	synctest.Test(t, func(*testing.T) { err = simulate(seed, dir, types, tally) })
 	return err
 }
 
@@ -121,10 +127,10 @@ func drawFleet(seed uint64) (fleet schedule.Fleet, lacks map[string][]string) {
 	return fleet, lacks
 }
 
-func simulate(seed uint64, dir string, tally *trial.Tally) (err error) {
+func simulate(seed uint64, dir string, types *api.Types, tally *trial.Tally) (err error) {
 	fleet, lacks := drawFleet(seed)
 	ctx, cancel := context.WithCancel(context.Background())
-	w, ctx := newWorld(ctx, dir, api.NewTypes())
+	w, ctx := newWorld(ctx, dir, types)
 	t, planner := trial.New(w, fleet, lacks), schedule.NewPlanner(seed, fleet)
 	defer func() {
 		cancel()

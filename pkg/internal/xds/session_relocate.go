@@ -29,6 +29,11 @@ type relocator struct {
 	shared map[relocation]weak.Pointer[relocated]
 }
 
+// newRelocator allocates it apart from the sessions, or its cleanups would keep them and all that they hold.
+func newRelocator() *relocator {
+	return &relocator{shared: map[relocation]weak.Pointer[relocated]{}}
+}
+
 func (r *relocator) relocate(resource *envoy.Resource, to envoy.Transport) (*relocated, error) {
 	key := relocation{resource.Version, to}
 	r.mu.Lock()

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"sync"
 	"time"
-	"weak"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -31,7 +30,7 @@ type sessionKey struct {
 type sessions struct {
 	server    *Server
 	serving   context.Context //nolint:containedctx // a session outlives the request that opens it
-	relocator relocator
+	relocator *relocator
 	running   sync.WaitGroup
 
 	mu   sync.Mutex
@@ -39,7 +38,7 @@ type sessions struct {
 }
 
 func newSessions(serving context.Context, server *Server) *sessions {
-	return &sessions{server: server, serving: serving, open: map[sessionKey]*session{}, relocator: relocator{shared: map[relocation]weak.Pointer[relocated]{}}}
+	return &sessions{server: server, serving: serving, open: map[sessionKey]*session{}, relocator: newRelocator()}
 }
 
 // join returns the session of a caller that is authenticated. First is its request.
@@ -53,7 +52,7 @@ func (all *sessions) join(key sessionKey, caller Caller, first input) (*session,
 		return s, nil
 	}
 	s := &session{
-		id: rand.Text()[:8], transport: key.transport, relocator: &all.relocator, queued: make(chan struct{}, 1),
+		id: rand.Text()[:8], transport: key.transport, relocator: all.relocator, queued: make(chan struct{}, 1),
 		topics: map[envoy.Reference]*topic{}, connections: map[chan struct{}]bool{},
 	}
 	s.ctx, s.end = context.WithCancelCause(all.serving)
