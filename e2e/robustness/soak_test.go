@@ -44,7 +44,10 @@ func gauges() []gauge {
 func (p *process) sample() (values []float64) {
 	GinkgoHelper()
 	p.Client.Close() // the connections that the waits have left idle
-	Expect(testbed.Fetch(p.URL + "/debug/pprof/heap?gc=1")).NotTo(BeEmpty())
+	// What lies idle in a sync.Pool outlasts one collection.
+	for range 2 {
+		Expect(testbed.Fetch(p.URL + "/debug/pprof/heap?gc=1")).NotTo(BeEmpty())
+	}
 	for _, g := range gauges() {
 		values = append(values, g.read(p))
 	}
