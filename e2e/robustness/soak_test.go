@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"text/tabwriter"
 	"time"
 
@@ -32,7 +33,7 @@ func gauges() []gauge {
 		return func(p *process) float64 { return p.Metric(name+" ") / unit }
 	}
 	return []gauge{
-		{"live heap, MiB", 2, metric("go_memstats_heap_alloc_bytes", 1<<20)},
+		{"live heap, MiB", 2, (*process).liveHeap},
 		{"resident, MiB", 8, metric("process_resident_memory_bytes", 1<<20)},
 		{"goroutines", 10, metric("go_goroutines", 1)},
 		{"open files", 5, metric("process_open_fds", 1)},
@@ -40,14 +41,22 @@ func gauges() []gauge {
 	}
 }
 
+// liveHeap takes the figure from the profile, since a metric would also count the garbage of writing that.
+func (p *process) liveHeap() float64 {
+	GinkgoHelper()
+	const profile = "/debug/pprof/heap?gc=1&debug=1"
+	Expect(testbed.Fetch(p.URL + profile)).NotTo(BeEmpty()) // what lies idle in a sync.Pool outlasts one collection
+	text, err := testbed.Fetch(p.URL + profile)
+	Expect(err).NotTo(HaveOccurred())
+	bytes, err := strconv.ParseFloat(testbed.Submatches(`# HeapAlloc = (\d+)`, text)[0], 64)
+	Expect(err).NotTo(HaveOccurred())
+	return bytes / (1 << 20)
+}
+
 // sample returns a value for each gauge.
 func (p *process) sample() (values []float64) {
 	GinkgoHelper()
 	p.Client.Close() // the connections that the waits have left idle
-	// What lies idle in a sync.Pool outlasts one collection.
-	for range 2 {
-		Expect(testbed.Fetch(p.URL + "/debug/pprof/heap?gc=1")).NotTo(BeEmpty())
-	}
 	for _, g := range gauges() {
 		values = append(values, g.read(p))
 	}
